@@ -1,0 +1,146 @@
+"""step_merge and step."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections import ChainMap
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._model.problem import prepare
+from .._model.source import read_source
+from .._model.split import Splitter
+from .._result.trace import print_step
+from ..errors import CatmergeError
+from .report import report
+from .settings import Settings, read_settings
+from .solve import solve
+from .watch import Watch
+
+
+def step_merge(
+    model: Any, data: Any = None, *, method: str = "auto", criterion: str | None = None, **options: Any
+) -> Any:
+    """Fuse the levels that the data cannot tell apart, and return an ordinary statsmodels result.
+
+    Parameters
+    ----------
+    model
+        A statsmodels formula model, fitted or not (OLS, WLS, GLM, Logit, Probit, Poisson), or a
+        formula. With no `Merge` term, all categorical factors are searched. Given one of its own
+        results, the search starts again from the original formula.
+    data : DataFrame
+        With a formula. Then `family`, `weights`, `freq_weights`, `var_weights`, `offset`,
+        `exposure`, `scale`, `cov_type`, `cov_kwds` and `use_t` are accepted too.
+    method : {"auto", "exhaustive", "ordered", "stepwise", "lasso", "ordered-lasso"}
+    criterion : {"ebic", "bic", "aic", "aicc", "cp", "adjr2", "press", "pvalue"}
+        By default the extended BIC, which rarely invents groups. For prediction, prefer "aic".
+    direction : {"backward", "forward", "both"}
+        Implies ``method="stepwise"``.
+    k : float
+        A penalty per parameter, in place of `criterion`.
+    gamma : float, default 0.75
+        The weight of the extended BIC's charge for the number of groupings.
+    alpha_enter, alpha_remove : float, default 0.05 and 0.10
+        The thresholds of ``criterion="pvalue"``.
+    scope : str or dict
+        An upper formula, or ``{"lower": ..., "upper": ...}``. Without it no term is dropped, except
+        by fusing a factor away.
+    hierarchy : {"strong", "interactions", "none"}
+        Keep the margins of interactions and the lower powers of powers; only the margins; neither.
+    holdout : float
+        Choose without this share of the rows, and return the fit on it.
+    time_limit : float
+        Seconds after which the best model so far is returned, as it is after Ctrl-C.
+    trace, progress : bool, default False and True
+        Print the moves; show a status line on long searches.
+    random_state : int, default 0
+        Seeds restarts, folds and the hold-out split.
+
+    Returns
+    -------
+    result
+        What statsmodels returns for the chosen model, with a `Selection` as ``result.selection``.
+
+    Examples
+    --------
+    >>> data = {"g": list("aaabbbccc"), "y": [1, 2, 3, 1, 3, 2, 11, 12, 13]}
+    >>> step_merge("y ~ Merge(g)", data).selection.groups
+    {'g': [['a', 'b'], ['c']]}
+    """
+    settings, arguments = read_settings("all", "ebic", method=method, criterion=criterion, **options)
+    return _select(model, data, settings, arguments, caller_namespace())
+
+
+def step(
+    model: Any,
+    scope: Any = None,
+    direction: str | None = None,
+    k: float | None = None,
+    *,
+    data: Any = None,
+    **options: Any,
+) -> Any:
+    """Choose terms as R's ``step()`` does: by AIC, and backward unless a scope is given.
+
+    Every term may go, and only explicit `Merge` terms fuse. ``method="exhaustive"`` finds the best
+    subset of each size. All other arguments are those of `step_merge`; a formula needs ``data=``.
+
+    Examples
+    --------
+    >>> data = {"x": [1, 2, 3, 4, 5, 6], "z": [1, 0, 0, 0, 0, 1], "y": [1.1, 1.9, 3.1, 3.9, 5.1, 5.9]}
+    >>> step("y ~ x + z", data=data).selection.formula
+    'y ~ x'
+    """
+    if data is None and isinstance(model, str) and hasattr(scope, "columns"):
+        data, scope = scope, None  # step(formula, frame), as one writes for step_merge
+    settings, arguments = read_settings(
+        "marked", "aic", **{"method": "stepwise", **options}, scope=scope, direction=direction, k=k
+    )
+    return _select(model, data, settings, arguments, caller_namespace())
+
+
+def caller_namespace() -> Mapping[str, Any]:
+    """The variables in sight of whoever called the public function."""
+    frame = sys._getframe(2)
+    return ChainMap(frame.f_locals, frame.f_globals)
+
+
+def _select(
+    model: Any, data: Any, settings: Settings, arguments: dict[str, Any], namespace: Mapping[str, Any]
+) -> Any:
+    started = time.perf_counter()
+    earlier = getattr(model, "selection", None)
+    if earlier is not None and settings.merging == earlier._settings["merging"] == "all":
+        source, model = earlier._source.refitted_with(data, arguments), None
+    else:
+        source, model = read_source(model, data, arguments)
+    prepared = prepare(source, model, namespace, settings.scope, settings.hierarchy, settings.merging)
+    problem, held_out = prepared.problem, None
+    if settings.holdout is not None:
+        choosing = Splitter(problem).part(1 - settings.holdout, np.random.default_rng(settings.random_state))
+        problem, held_out = problem.take(np.flatnonzero(choosing)), np.flatnonzero(~choosing)
+        if min(len(held_out), choosing.sum()) < 3:
+            raise CatmergeError(
+                f"holdout={settings.holdout} leaves {choosing.sum()} rows to choose on and {len(held_out)} to fit on, which is too few."
+            )
+
+    searching, watch = time.perf_counter(), Watch(settings.progress)
+    deadline = np.inf if settings.time_limit is None else started + settings.time_limit
+    outcome = solve(
+        problem, settings, watch, deadline, partial(print_step, prepared) if settings.trace else None
+    )
+    proof = outcome.proof_seconds
+    timings = {
+        "prepare": searching - started,
+        "search": time.perf_counter() - searching - proof,
+        "proof": proof,
+    }
+    result = report(prepared, settings, outcome, held_out, watch.stopped, timings)
+    if settings.trace and settings.method != "stepwise":
+        print(result.selection.path.drop(columns=["action", "term"]).to_string())
+    return result

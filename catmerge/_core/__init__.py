@@ -1,0 +1,1 @@
+"""The vocabulary of a search: candidates, rules and criteria. Arrays only."""

@@ -1,0 +1,162 @@
+"""A grouping of levels, and recoding data by it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from patsy.contrasts import ContrastMatrix, Poly, Sum, Treatment
+
+from ..errors import CatmergeError, listing, suggest
+from .column import Column, Level, find, level_index, literal, sort_levels
+from .labels import distinct, group_label, level_text
+from .options import Options
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Groups in the order of their first levels. `categories` are what patsy sees."""
+
+    groups: list[list[Level]]
+    names: list[str | None]  # the user's labels
+    base: int = 0
+    unseen: str = "error"
+    contrast: Any = None
+    as_given: bool = False  # nothing is grouped, so the levels keep their own values
+
+    @cached_property
+    def index(self) -> dict[Level, int]:
+        levels = [level for group in self.groups for level in group]
+        return level_index(
+            levels, np.repeat(np.arange(len(self.groups)), list(map(len, self.groups))).tolist()
+        )
+
+    @cached_property
+    def labels(self) -> list[str]:
+        texts = ([level_text(level) for level in group] for group in self.groups)
+        own = [parts[0] if len(parts) == 1 else group_label(parts) for parts in texts]
+        return distinct([name or label for name, label in zip(self.names, own, strict=True)])
+
+    @cached_property
+    def categories(self) -> pd.Index:
+        levels = [group[0] for group in self.groups] if self.as_given else self.labels
+        return pd.Index(levels, dtype=object, tupleize_cols=False)
+
+    def numbers(self, column: Column) -> np.ndarray:
+        """The group of each level, then of missing values; -1 where there is none."""
+        return np.array(
+            [*(find(self.index, level) for level in column.levels), self.index.get(None, -1)], np.int32
+        )
+
+    def recode(self, column: Column) -> pd.Categorical:
+        numbers = self.numbers(column)
+        unknown = np.append(numbers[:-1] < 0, False)
+        if self.unseen == "base":
+            numbers[unknown] = self.base
+        elif (
+            self.unseen == "error" and unknown.any() and (strays := column.codes[unknown[column.codes]]).size
+        ):
+            levels = [column.levels[code] for code in np.unique(strays)]
+            known = (level for group in self.groups for level in group)
+            raise CatmergeError(
+                f"{column.name} has the level {listing(levels)}, which the fit never saw. {suggest(levels[0], known)} "
+                "To predict new levels, fit with Merge(..., unseen='nan') or unseen='base'."
+            )
+        recoded = pd.Categorical.from_codes(numbers[column.codes], self.categories, validate=False)
+        recoded.contrast = self.contrast  # patsy reads this attribute from any object
+        return recoded
+
+
+def learn(column: Column, options: Options, keep_absent: bool = False) -> Grouping:
+    """The grouping that the options describe, on this column's levels."""
+    observed = column.observed()
+    listed = [
+        (name, [None if literal(level) is None else level for level in own]) for name, own in options.listed
+    ]
+    has_missing = any(None in own for _, own in listed) or (
+        options.missing == "level" and None in observed[-1:]
+    )
+    if options.groups is None:
+        groups: list[list[Level]] = [[level] for level in column.levels + [None] * has_missing]
+        names: list[str | None] = [None] * len(groups)
+    else:
+        observed = [level for level in observed if level is not None or has_missing]
+        groups, names = _arrange(column, listed, observed, keep_absent)
+    as_given = options.groups is None and not has_missing and len(set(map(str, column.levels))) == len(groups)
+    grouping = Grouping(groups, names, 0, options.unseen, column.contrast, as_given)
+    return _with_contrast(grouping, column, options.base) if groups else grouping
+
+
+def _arrange(
+    column: Column, listed: list[tuple[str | None, list[Level]]], observed: list[Level], keep_absent: bool
+) -> tuple[list[list[Level]], list[str | None]]:
+    known = level_index(column.levels)
+    flat = [level for _, own in listed for level in own]
+    place = [find(known, level) for level in flat]
+    flat = [column.levels[i] if i >= 0 else level for level, i in zip(flat, place, strict=True)]
+    taken = set(flat)
+    if len(taken) < len(flat):
+        twice = pd.Series(flat, dtype=object).loc[lambda levels: levels.duplicated()].unique()
+        raise CatmergeError(
+            f"groups lists {listing(twice)} of {column.name} twice. Give each level one group."
+        )
+    alone = [level for level in observed if level not in taken]
+    absent = [level for level, i in zip(flat, place, strict=True) if i < 0 and level is not None]
+    # Where every level in the data is listed, nothing can be misspelt: these data just lack some.
+    if absent and alone and not keep_absent:
+        raise CatmergeError(
+            f"groups lists {absent[0]!r}, which is no level of {column.name}. {suggest(absent[0], alone)}"
+        )
+
+    order = column.levels + absent if column.declared or not absent else sort_levels(column.levels + absent)
+    position = {level: i for i, level in enumerate([*order, None])}
+    levels, present = iter(flat), set(observed)
+    entries = [(sorted((next(levels) for _ in own), key=position.__getitem__), name) for name, own in listed]
+    entries = [entry for entry in entries if entry[0] and (keep_absent or not present.isdisjoint(entry[0]))]
+    entries = sorted(entries + [([level], None) for level in alone], key=lambda entry: position[entry[0][0]])
+    return [own for own, _ in entries], [name for _, name in entries]
+
+
+def _with_contrast(grouping: Grouping, column: Column, base: Level) -> Grouping:
+    """Choose the base group, and point a contrast that names levels at their groups."""
+    contrast = column.contrast() if callable(column.contrast) else column.contrast
+
+    def group_of(level: Level) -> int:
+        if find(grouping.index, level) < 0 and find(level_index(column.levels), level) < 0:
+            if not (isinstance(level, int) and -len(column.levels) <= level < len(column.levels)):
+                raise CatmergeError(
+                    f"{level!r} is no level of {column.name}. {suggest(level, column.levels)}"
+                )
+            level = column.levels[level]
+        return max(0, find(grouping.index, level))
+
+    if base == "largest":
+        number = int(np.bincount(grouping.numbers(column)[column.codes] + 1, minlength=2)[1:].argmax())
+    else:
+        reference = base if base is not None else getattr(contrast, "reference", None)
+        number = 0 if reference is None else group_of(reference)
+    if contrast is None or isinstance(contrast, Treatment):
+        contrast = Treatment(grouping.categories[number])
+    elif isinstance(contrast, Sum) and contrast.omit is not None:
+        contrast = Sum(grouping.categories[group_of(contrast.omit)])
+    elif isinstance(contrast, Poly) and contrast.scores is not None:
+        numbers = grouping.numbers(column)[:-1] + 1
+        totals, counts = np.bincount(numbers, contrast.scores)[1:], np.bincount(numbers)[1:]
+        contrast = Poly(totals / counts) if len(counts) == len(grouping.groups) else Poly()
+    elif is_matrix(contrast) and len(grouping.groups) != len(column.levels):
+        raise CatmergeError(matrix_refusal(column.name))
+    return replace(grouping, base=number, contrast=contrast)
+
+
+def is_matrix(contrast: Any) -> bool:
+    return isinstance(contrast, ContrastMatrix | list | tuple | np.ndarray | pd.DataFrame)
+
+
+def matrix_refusal(name: str) -> str:
+    return (
+        f"The contrast matrix of {name} has a row for each level, so it cannot code groups. "
+        "Use Treatment, Sum, Helmert, Diff or Poly."
+    )

@@ -1,0 +1,75 @@
+"""The Merge term."""
+
+from typing import Any
+
+import pandas as pd
+from patsy.categorical import C
+
+from .column import read_column
+from .grouping import Grouping, learn
+from .options import Options
+
+
+def Merge(x: Any, groups: Any = None, **rules: Any) -> Any:
+    """A categorical term whose levels `step_merge` may fuse. By itself it fits as ``C(x)`` does.
+
+    Parameters
+    ----------
+    x
+        A column, or ``C(column, contrast, levels=...)``.
+    groups : list of lists, or dict from label to list
+        Levels to fuse. Unlisted levels stay alone, and `None` stands for missing values. A search
+        may join these groups and never splits them.
+    fixed : bool
+        The search leaves this grouping as it is.
+    ordered : bool
+        Only neighbouring levels join. By default true for an ordered Categorical.
+    neighbors : list of pairs, or dict from level to levels
+        Each group is connected in this graph.
+    special : list
+        Levels outside the order or graph, which may join any group.
+    monotone : {"increasing", "decreasing"}
+        The fitted mean moves one way along the order.
+    apart : list of lists
+        No two levels of a list share a group.
+    max_groups, min_rows, min_events, min_exposure, min_share : number
+        Limits on the number and size of groups. A share is of exposure, else weight, else rows.
+    missing : {"drop", "level"}
+        Drop rows with a missing value, or make such values a special level.
+    unseen : {"error", "nan", "base"}
+        What to predict for a new level.
+    base : level or "largest"
+        The reference group: the one with this level, or with the most exposure.
+
+    Examples
+    --------
+    >>> from patsy import dmatrix
+    >>> design = dmatrix("Merge(g, [['b', 'c']])", {"g": ["a", "b", "c"]})
+    >>> design.design_info.column_names
+    ['Intercept', "Merge(g, [['b', 'c']])[T.b+c]"]
+    """
+    # Patsy lets a term learn its levels only when it is called by a bare name; see _Learner.
+    options = Options.of(groups, **rules)
+    if groups is None and options.missing == "drop" and options.base is None:
+        return C(x)
+    column = read_column(x)
+    return learn(column, options, keep_absent=True).recode(column)
+
+
+class _Learner:
+    """Patsy's stateful-transform protocol: learn the grouping at the fit, and reuse it to predict."""
+
+    grouping: Grouping
+
+    def memorize_chunk(self, x: Any, *groups: Any, **rules: Any) -> None:
+        self.grouping = learn(read_column(x), Options.of(*groups, **rules))
+
+    def memorize_finish(self) -> None:
+        pass
+
+    def transform(self, x: Any, *groups: Any, **rules: Any) -> pd.Categorical:
+        return self.grouping.recode(read_column(x))
+
+
+Merge.__patsy_stateful_transform__ = _Learner  # type: ignore[attr-defined]
+Merge.__module__ = "catmerge"

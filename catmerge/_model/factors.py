@@ -1,0 +1,172 @@
+"""Evaluating a formula's factors on the whole frame, before any row is dropped."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from patsy import PatsyError
+
+from .._formula import syntax
+from .._formula.column import Column, is_categorical, read_column
+from .._formula.formula import Factor, as_numbers
+from .._formula.grouping import Grouping, learn
+from .._formula.options import Options
+from ..errors import CatmergeError, suggest
+from . import compat
+from .source import EDITED, Source
+
+_LONGEST_NAME = 36
+
+
+@dataclass(frozen=True, eq=False)
+class Numeric:
+    code: str
+    name: str
+    values: np.ndarray  # (rows, columns)
+
+    @property
+    def missing(self) -> np.ndarray:
+        return np.isnan(self.values).any(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Categorical:
+    """`options` is None unless the factor is a Merge; `code` is then the code inside it."""
+
+    code: str
+    name: str
+    column: Column
+    options: Options | None
+    grouping: Grouping  # as the formula gives it
+    codes: np.ndarray  # each row's group, or -1
+
+    @property
+    def missing(self) -> np.ndarray:
+        return self.codes < 0
+
+    @property
+    def variable(self) -> str:
+        return self.column.name
+
+    @property
+    def is_ordered(self) -> bool:
+        options = self.options or Options()
+        by_default = self.column.ordered and options.ordered is None and options.neighbors is None
+        return bool(options.ordered or options.monotone or by_default)
+
+    def wrapped(self) -> Categorical:
+        return replace(self, name=_merge_name(self.code), options=Options())
+
+
+Evaluated = Numeric | Categorical
+
+
+def _merge_name(code: str) -> str:
+    name = f"Merge({code})"
+    return (
+        name
+        if len(name) <= _LONGEST_NAME or not code.startswith("C(")
+        else f"Merge(C({syntax.data_code(code)}))"
+    )
+
+
+def evaluate(code: str, source: Source) -> Evaluated:
+    env, name = source.formula.env, source.formula.names.get(code, code)
+    options = None
+    if merge := syntax.split_merge(code, env):
+        code, arguments = merge
+        name = _merge_name(code)
+        options = raw_value(f"_options({arguments})", source, _options=Options.of) if arguments else Options()
+    value = raw_value(code, source)
+    if options is None and not is_categorical(value):
+        values = np.asarray(as_numbers(value), float)
+        _check_length(name, values, source)
+        return Numeric(code, name, values.reshape(len(values), -1))
+    column = replace(read_column(value), name=syntax.variable_name(code))
+    _check_length(name, column.codes, source)
+    grouping = learn(column, options or Options())
+    return Categorical(code, name, column, options, grouping, grouping.numbers(column)[column.codes])
+
+
+def raw_value(code: str, source: Source, **helpers: Any) -> Any:
+    env, frame = source.formula.env | helpers, source.frame
+    try:
+        return Factor(code, env).raw(frame)
+    except PatsyError as error:
+        cause = error.__cause__ or error
+        if isinstance(cause, CatmergeError):
+            raise cause from None
+        if isinstance(cause, NameError) and cause.name:
+            hint = "Import NumPy as np." if cause.name == "np" else suggest(cause.name, frame.columns)
+            raise CatmergeError(
+                f"{cause.name!r}, in {code}, is neither a column nor a variable. {hint}"
+            ) from cause
+        raise CatmergeError(f"{code} cannot be evaluated: {type(cause).__name__}: {cause}") from cause
+
+
+def _check_length(name: str, values: np.ndarray, source: Source) -> None:
+    if values.shape[:1] != (len(source.frame),):
+        raise CatmergeError(
+            f"{name} has {values.size:,} values for {len(source.frame):,} rows. Make it a column."
+        )
+
+
+def response_matrix(left: tuple[syntax.TermCodes, ...], factors: dict[str, Evaluated]) -> np.ndarray:
+    """The left-hand side as patsy codes it: a categorical one has a column for each level."""
+    parts = []
+    for term in left:
+        if len(term) != 1:
+            raise CatmergeError("The response must be one column, or successes + failures.")
+        factor = factors[term[0]]
+        if isinstance(factor, Numeric):
+            parts.append(factor.values)
+        elif len(factor.grouping.groups) == 2:
+            parts.append(np.vstack([np.eye(2), [np.nan, np.nan]])[factor.codes])
+        else:
+            raise CatmergeError(
+                f"The response {factor.name} is categorical, and not with two levels. Make it numeric."
+            )
+    return np.hstack(parts)
+
+
+def check_unedited(model: Any, source: Source, factors: dict[str, Evaluated], response: np.ndarray) -> None:
+    """Refuse a model whose arrays are not what its frame now gives.
+
+    Each block of the design is checked along one generic direction, which needs no second design.
+    """
+    spec, rows, rng = compat.design_info(model), source.usable, np.random.default_rng(0)
+    stored = np.asarray(model.data.orig_endog, float).reshape(rows.sum(), -1)
+    if stored.shape != response[rows].shape or not np.allclose(stored, response[rows], rtol=1e-9, atol=0):
+        raise CatmergeError(EDITED.format("the response"))
+    written = {factor for term in syntax.parse(source.formula.template)[1] for factor in term}
+    if model.exog.shape[1] != len(spec.column_names) or {f.code for f in spec.factor_infos} != written:
+        raise CatmergeError(EDITED.format("its columns"))
+    for term, subterms in spec.term_codings.items():
+        directions, expected, size = [], np.zeros(rows.sum()), np.zeros(rows.sum())
+        for subterm in subterms:
+            product, parts = np.ones(rows.sum()), []
+            for own in subterm.factors:
+                factor = factors[own.code]
+                if isinstance(factor, Numeric):
+                    matrix, index = factor.values, rows
+                else:
+                    matrix, index = subterm.contrast_matrices[own].matrix, factor.codes[rows]
+                    if (index := _as_fitted(factor, spec.factor_infos[own].categories)[index]).min() < 0:
+                        raise CatmergeError(EDITED.format(factor.name))
+                parts.append(rng.uniform(1, 2, matrix.shape[1]))
+                product *= (matrix @ parts[-1])[index]
+            directions.append(reduce(np.kron, reversed(parts), np.ones(1)))
+            expected, size = expected + product, size + np.abs(product)
+        found = model.exog[:, spec.term_slices[term]] @ np.concatenate([np.empty(0), *directions])
+        if not (np.abs(found - expected) <= 1e-7 * size + 1e-12 * np.nanmean(size)).all():
+            raise CatmergeError(EDITED.format(term.name()))
+
+
+def _as_fitted(factor: Categorical, categories: tuple) -> np.ndarray:
+    """Each group's place among the fitted categories, or -1; the last entry is for missing values."""
+    fitted = pd.Index(categories, dtype=object, tupleize_cols=False)
+    return np.append(fitted.get_indexer(factor.grouping.categories), -1)

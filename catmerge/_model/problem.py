@@ -1,0 +1,160 @@
+"""Preparing a search: evaluate the formula once, fix the rows, and keep only arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import Ints
+from .._core.candidate import Candidate
+from .._core.feasible import coarse_grouping
+from .._core.space import Space
+from .._formula import syntax
+from .._formula.column import Level
+from .._formula.formula import Formula
+from .._score.contract import Score
+from .._score.design import Design
+from .._score.glm import GLMScore
+from .._score.linear import LinearScore
+from .._score.rows import predict
+from ..errors import CatmergeError
+from . import encode, factors, terms
+from .likelihood import likelihood_of
+from .response import Response, informative_rows, read_response
+from .rules import minimums, size_shares
+from .source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """All that a search needs, with no frame or formula, so that it is cheap to send to a worker."""
+
+    design: Design
+    response: Response
+    outline: Space  # without the parts that depend on the rows
+    variables: list[str]
+    level_codes: list[np.ndarray]  # per searched factor, each row's level
+    minimums: list[dict[str, float]]
+
+    def take(self, rows: Ints, shrink: bool = False) -> Problem:
+        """The problem on some rows, which must hold every searched level. `shrink` scales the minimums."""
+        response = self.response.take(rows)
+        share = response.n_obs / self.response.n_obs if shrink else 1.0
+        wanted = [
+            {rule: least * (1 if rule == "min_share" else share) for rule, least in own.items()}
+            for own in self.minimums
+        ]
+        return Problem(
+            self.design.take(rows),
+            response,
+            self.outline,
+            self.variables,
+            [own[rows] for own in self.level_codes],
+            wanted,
+        )
+
+    def space(self) -> Space:
+        rules = tuple(
+            replace(own, sizes=size_shares(wanted, codes, self.response, own.n_levels))
+            for own, wanted, codes in zip(self.outline.rules, self.minimums, self.level_codes, strict=True)
+        )
+        return replace(self.outline, rules=rules, coarse=tuple(map(coarse_grouping, rules, self.variables)))
+
+    def score(self) -> Score:
+        response, design = self.response, self.design
+        if not response.is_linear:
+            return GLMScore(design, likelihood_of(response))
+        y = response.y if response.offset is None else response.y - response.offset
+        # What every model fits can come out of the response first, so that it costs no digits later.
+        common = frozenset(term for term in self.outline.locked if not design.blocks[term].levels)
+        if any(not design.blocks[term].numerics for term in common):
+            y = y - np.average(y, weights=response.prior)
+        score = LinearScore(design, y, response.prior)
+        base = score.fit(Candidate(common, ()))
+        if base.deviance < 1e-4 * score.gram.body[-1, -1]:
+            return LinearScore(design, y - predict(design, base.coef), response.prior)
+        return score
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A problem, and what ties its numbers back to the user's names."""
+
+    problem: Problem
+    source: Source
+    catalogue: terms.Catalogue
+    left: dict[str, factors.Evaluated]
+    rows: Ints  # of the frame
+    present: list[Ints]  # per searched factor, which of the formula's groups are its levels
+
+    def levels(self, factor: int) -> list[list[Level]]:
+        """The original values behind each of a searched factor's levels."""
+        groups = self.catalogue.searched_factor(factor).grouping.groups
+        return [groups[number] for number in self.present[factor]]
+
+
+def prepare(
+    source: Source, model: Any, namespace: Mapping[str, Any], scope: Any, hierarchy: str, merging: str
+) -> Prepared:
+    """`model` is the statsmodels model that the source came from, if any. For `merging`, see `catalogue`."""
+    left, right = syntax.parse(source.formula.template)
+    if not left:
+        raise CatmergeError(f"The formula {str(source.formula)!r} has no response. Write it as 'y ~ ...'.")
+    offered = terms.read_scope(list(right), scope, all_may_go=merging != "all")
+    left_codes = [code for term in left for code in term]
+    source = source.knowing([*left_codes, *offered.codes], namespace)
+    try:
+        responses = {code: factors.evaluate(code, source) for code in left_codes}
+    except CatmergeError as error:
+        if model is None or not isinstance(error.__cause__, NameError):
+            raise
+        return prepare(_with_stored_response(source, model), model, namespace, scope, hierarchy, merging)
+    evaluated = {code: factors.evaluate(code, source) for code in offered.codes}
+    endog = factors.response_matrix(left, responses)
+    if model is not None:
+        factors.check_unedited(model, source, evaluated, endog)
+
+    catalogue = terms.catalogue(offered, evaluated, merging)
+    complete = source.usable.copy()
+    for code in {code for term in catalogue.terms for code in term}:
+        complete &= ~catalogue.factors[code].missing
+    rows = np.flatnonzero(informative_rows(source, endog, complete))
+    if len(rows) < 2:
+        emptiest = max([*responses.values(), *evaluated.values()], key=lambda factor: factor.missing.sum())
+        raise CatmergeError(
+            f"Only {len(rows)} of {len(complete):,} rows are complete and have weight. "
+            f"{emptiest.name} is missing most often, in {emptiest.missing.sum():,}."
+        )
+    response = read_response(source, endog, rows, " + ".join(own.name for own in responses.values()))
+    coding = encode.Coding(catalogue, rows)
+    outline = encode.build_space(catalogue, coding, response, hierarchy)
+    design = encode.build_design(catalogue, coding, outline, response.prior)
+    wanted = [minimums(catalogue.searched_factor(j).options) for j in range(len(catalogue.searched))]
+    problem = Problem(
+        design,
+        response,
+        outline,
+        catalogue.variables,
+        [coding.codes[code] for code in catalogue.searched],
+        wanted,
+    )
+    return Prepared(
+        problem, source, catalogue, responses, rows, [coding.present[code] for code in catalogue.searched]
+    )
+
+
+def _with_stored_response(source: Source, model: Any) -> Source:
+    """For a response whose code needs variables that are out of reach: its values, as columns."""
+    stored, formula = model.data.orig_endog, source.formula
+    values = np.full((len(source.frame), stored.shape[1]), np.nan)
+    values[source.usable] = stored
+    names = {f"Q({name!r})": name for name in stored.columns}
+    right = syntax.parse(formula.template)[1]
+    template = f"{' + '.join(names)} ~ {' + '.join(['0', *(':'.join(term) or '1' for term in right)])}"
+    frame = source.frame.assign(**dict(zip(stored.columns, values.T, strict=True)))
+    return replace(
+        source, frame=frame, formula=Formula(formula, template, formula.env, formula.names | names)
+    )

@@ -1,0 +1,110 @@
+"""The one statsmodels fit of the chosen model."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._core.arrays import Floats, Ints
+from .._formula import syntax
+from .._formula.column import read_column
+from .._formula.formula import Formula, as_numbers
+from ..errors import CatmergeError
+from . import compat
+from .factors import Categorical, Evaluated, Numeric, raw_value
+from .problem import Prepared
+from .source import ROW_KEYWORDS, Source
+
+
+def refit(
+    prepared: Prepared, formula: Formula, codes: set[str], rows: Ints, eta: Floats | None = None
+) -> Any:
+    """Fit on some rows of the frame. `codes` are the factors in use, and `eta` the expected linear predictor."""
+    source = prepared.source
+    frame, kept = _frame_for(prepared, codes, rows)
+    arguments: dict[str, Any] = {name: values[kept] for name, values in source.arrays.items()}
+    if len(kept) > len(rows):
+        arguments = {name: np.where(np.isin(kept, rows), values, 1.0) for name, values in arguments.items()}
+    if source.kind == "GLM":
+        arguments["family"] = copy.deepcopy(source.family)
+    model = compat.MODELS[source.kind].from_formula(formula, frame, **arguments)
+
+    fitting = dict(source.fit_arguments)
+    if "cov_kwds" in fitting:
+        fitting["cov_kwds"] = {
+            key: _codes(key, value[rows]) if key in ROW_KEYWORDS else value
+            for key, value in fitting["cov_kwds"].items()
+        }
+    if source.kind in ("Logit", "Probit", "Poisson"):
+        fitting |= {"disp": False, "maxiter": 100}
+    if eta is not None:
+        fitting["start_params"] = _least_squares(model.exog, eta)
+    return model.fit(**fitting)
+
+
+def _codes(key: str, values: np.ndarray) -> np.ndarray:
+    if key != "groups" or values.dtype.kind in "iu":
+        return values
+    codes = np.column_stack([pd.factorize(way)[0] for way in values.reshape(len(values), -1).T])
+    return codes.reshape(values.shape)
+
+
+def _least_squares(exog: Floats, eta: Floats) -> Floats:
+    gram = exog.T @ exog
+    scale = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    return np.linalg.lstsq(gram / np.outer(scale, scale), exog.T @ eta / scale, rcond=1e-13)[0] / scale
+
+
+def _frame_for(prepared: Prepared, codes: set[str], rows: Ints) -> tuple[pd.DataFrame, Ints]:
+    """A frame on which statsmodels uses exactly these rows, and the rows of the source that it holds.
+
+    Cutting the frame would change `center(x)`, splines and the like, which learn from every row. Then
+    the other rows stay, with the response blanked.
+    """
+    source, frame = prepared.source, prepared.source.frame
+    if len(rows) == len(frame):
+        return frame, rows
+    cut = replace(source, frame=frame.iloc[rows])
+    factors = [*prepared.left.values(), *(prepared.catalogue.factors[code] for code in codes)]
+    if all(_is_unchanged(factor, cut, rows, slice(None)) for factor in factors):
+        return cut.frame, rows
+
+    used = np.zeros(len(frame), np.bool_)
+    used[rows] = True
+    blanked = {
+        name for factor in prepared.left.values() for name in syntax.names_in(factor.code) if name in frame
+    }
+    changes = {name: frame[name].where(used) for name in blanked}
+    for factor in factors:
+        if isinstance(factor, Categorical) and factor.variable in frame and factor.variable not in blanked:
+            # A level that only excluded rows have must not become a column.
+            strays = ~np.isin(factor.codes, factor.codes[rows]) & ~used & ~factor.missing
+            if strays.any():
+                changes[factor.variable] = frame[factor.variable].array[
+                    np.where(strays, rows[0], np.arange(len(frame)))
+                ]
+    whole = replace(source, frame=frame.assign(**changes))
+    if not all(_is_unchanged(own, whole, rows, rows) for own in prepared.left.values()):
+        raise CatmergeError(
+            "The response depends on rows that the fit must leave out. Compute it as a column first."
+        )
+    return whole.frame, np.arange(len(frame))
+
+
+def _is_unchanged(factor: Evaluated, source: Source, rows: Ints, own_rows: Ints | slice) -> bool:
+    """Whether a factor has, on `own_rows` of another frame, the values that it had on `rows`."""
+    if syntax.data_code(factor.code).isidentifier():
+        return True
+    try:
+        value = raw_value(factor.code, source)
+    except CatmergeError:
+        return False
+    if isinstance(factor, Numeric):
+        values = np.asarray(as_numbers(value), float)
+        return np.array_equal(factor.values[rows], values.reshape(len(values), -1)[own_rows])
+    column = read_column(value)
+    return np.array_equal(factor.codes[rows], factor.grouping.numbers(column)[column.codes[own_rows]])

@@ -1,0 +1,1 @@
+"""What a search reports: the Selection, its tables, plots and printed forms."""

@@ -1,0 +1,1 @@
+"""Fitting candidates on integer codes, without statsmodels."""

@@ -1,0 +1,118 @@
+"""The GLM score: Fisher scoring on integer codes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._core.arrays import Bools, Floats, Ints
+from .._core.candidate import Candidate, Fit
+from .contract import Likelihood
+from .design import Design, Layout
+from .gram import Gram, expand
+from .linear import solving_cost
+from .rows import cross_products, predict
+
+_MOST_STEPS, _MOST_HALVINGS = 100, 30
+
+
+class GLMScore:
+    is_quadratic = False
+
+    def __init__(self, design: Design, likelihood: Likelihood) -> None:
+        self.design, self.likelihood = design, likelihood
+        self.is_convex, self.is_increasing = likelihood.is_convex, likelihood.is_increasing
+        # Ranks come from unit weights: working weights vanish under separation.
+        self._varied, flat = likelihood.starts()
+        self._unit = cross_products(design, design.whole, np.ones(design.n_rows), flat, 0.0)
+        self._flat_deviance = likelihood.evaluate(flat)[0]
+        self._tolerance = 1e-8 * min(1.0, self._flat_deviance / design.n_rows) + 1e-14 * self._flat_deviance
+        self._cached: tuple[Fit | None, Gram] = (None, self._unit)
+        self._cold: Gram | None = None
+
+    def fit(self, candidate: Candidate, near: Fit | None = None) -> Fit:
+        layout = self.design.layout(candidate)
+        flat = self._unit.reduce(layout).solve()
+        rank = int(np.count_nonzero(flat.kept))
+        warm = near is not None and np.isfinite(near.deviance)
+        guide = self.quadratic(near) if near is not None and warm else self._cold_quadratic()
+        coef = expand(guide.reduce(layout).solve(flat.kept).coef, layout)
+        state = self._evaluate(coef)
+        if not state[0] <= self._flat_deviance:
+            level = expand(flat.coef, layout)
+            if not (other := self._evaluate(level))[0] >= state[0]:
+                coef, state = level, other
+        deviance, coef, converged = self._descend(layout, flat.kept, coef, state)
+        if warm and not converged:
+            return self.fit(candidate)
+        return Fit(candidate, deviance, rank, coef, converged)
+
+    def _descend(
+        self, layout: Layout, usable: Bools, coef: Floats, state: tuple[float, Floats, Floats]
+    ) -> tuple[float, Floats, bool]:
+        deviance, weight, score = state
+        expected = np.inf
+        for _ in range(_MOST_STEPS if np.isfinite(deviance) else 0):
+            newton = cross_products(self.design, layout, weight, score, 0.0).solve(usable)
+            step, before, expected = expand(newton.coef, layout), expected, -newton.rss
+            if expected <= self._tolerance:
+                return deviance - expected, coef + step, True
+            # Under separation each step gains 1/e of the last, and longer ones get there sooner.
+            length = 4.0 if 0.3 < expected / before < 0.45 and expected < 1 else 1.0
+            for _ in range(_MOST_HALVINGS):
+                trial = self._evaluate(coef + length * step)
+                # A tiny gain can drown in the rounding of the deviance; Newton's step is then right.
+                if trial[0] < deviance + (1e4 * self._tolerance if expected < 1e4 * self._tolerance else 0):
+                    break
+                length /= 4 if length > 1 else 2
+            else:
+                return deviance, coef, False
+            coef, (deviance, weight, score) = coef + length * step, trial
+        return deviance, coef, False
+
+    def _evaluate(self, coef: Floats) -> tuple[float, Floats, Floats]:
+        return self.likelihood.evaluate(predict(self.design, coef))
+
+    def deviance(self, coef: Floats) -> float:
+        return self._evaluate(coef)[0]
+
+    def rank(self, candidate: Candidate) -> int:
+        return int(np.count_nonzero(self._unit.reduce(self.design.layout(candidate)).solve().kept))
+
+    def quadratic(self, fit: Fit) -> Gram:
+        known, gram = self._cached
+        if known is not fit:
+            gram = self.expansion(fit.coef)
+            self._cached = (fit, gram)
+        return gram
+
+    def _cold_quadratic(self) -> Gram:
+        if self._cold is None:
+            self._cold = self._around(self._varied)
+        return self._cold
+
+    def expansion(self, coef: Floats) -> Gram:
+        return self._around(predict(self.design, coef))
+
+    def _around(self, eta: Floats) -> Gram:
+        """The deviance to second order around a linear predictor."""
+        deviance, weight, score = self.likelihood.evaluate(eta)
+        working = score + weight * eta
+        total = deviance + float((score + working) @ eta)
+        return cross_products(self.design, self.design.whole, weight, working, total)
+
+    def residuals(self, fit: Fit) -> tuple[Floats, Floats]:
+        return self._evaluate(fit.coef)[1:]
+
+    def level_means(self, fit: Fit, term: int) -> tuple[Floats, Floats, float, bool]:
+        gram, span = self.quadratic(fit), self.design.span[term]
+        weight, effect = gram.squares[span], fit.coef[span]
+        others = (gram.times(fit.coef)[span].sum() - weight @ effect) / weight.sum()
+        prior, mean = self.likelihood.as_means(effect + others, weight, gram.gradient(fit.coef)[span])
+        return prior, mean, self.likelihood.variance, self.likelihood.pools
+
+    def take(self, rows: Ints) -> GLMScore:
+        return GLMScore(self.design.take(rows), self.likelihood.take(rows))
+
+    def cost(self, fit: Fit) -> float:
+        one_pass = self.design.n_rows * (10 + len(self.design.slots) ** 2 / 2)
+        return 4 * (one_pass + solving_cost(self.design, fit.rank))

@@ -1,0 +1,71 @@
+"""The two passes over the rows: cross-products, and the linear predictor."""
+
+import numpy as np
+
+from .._core.arrays import Floats, Ints, kernel
+from .design import Design, Layout
+from .gram import Gram
+
+
+def cross_products(design: Design, layout: Layout, weight: Floats, score: Floats, total: float) -> Gram:
+    """X'WX bordered by X'score, with `total` in the corner. O(rows x terms^2)."""
+    slots = design.slots[layout.columns[design.slots[:, 0]] >= 0]
+    diagonal, body = _accumulate(design.codes, design.values, slots, *layout, weight, score)
+    body[-1, -1] = total
+    return Gram(diagonal, body)
+
+
+def predict(design: Design, coef: Floats) -> Floats:
+    """X @ coef, for one coefficient per design column."""
+    used = np.logical_or.reduceat(coef != 0, design.slots[:, 0]) if design.width else []
+    return _predict(design.codes, design.values, design.slots[used], coef)
+
+
+@kernel
+def _accumulate(
+    codes: np.ndarray,
+    values: Floats,
+    slots: Ints,
+    columns: Ints,
+    n_wide: int,
+    width: int,
+    weight: Floats,
+    score: Floats,
+) -> tuple[Floats, Floats]:
+    n_slots, narrow = len(slots), width - n_wide
+    diagonal, body = np.zeros(n_wide), np.zeros((width + 1, narrow + 1))
+    at, x = np.empty(n_slots, np.uint64), np.empty(n_slots)
+    lead = 1 if n_wide > 0 else 0
+    for i in range(len(weight)):
+        for s in range(n_slots):
+            column = np.uint64(columns[np.uint64(slots[s, 0] + codes[np.uint64(slots[s, 1]), i])])
+            at[s], x[s] = column - np.uint64(n_wide), values[np.uint64(slots[s, 2]), i]
+            weighted = weight[i] * x[s]
+            body[column, narrow] += score[i] * x[s]
+            if s < lead:
+                diagonal[column] += weighted
+            else:
+                if lead:
+                    body[at[0] + np.uint64(n_wide), at[s]] += weighted
+                for t in range(lead, s + 1):
+                    body[column, at[np.uint64(t)]] += weighted * x[np.uint64(t)]
+    for a in range(narrow + 1):
+        for b in range(a):
+            both = body[n_wide + a, b] + body[n_wide + b, a]
+            body[n_wide + a, b] = body[n_wide + b, a] = both
+    return diagonal, body
+
+
+@kernel
+def _predict(codes: np.ndarray, values: Floats, slots: Ints, coef: Floats) -> Floats:
+    result = np.zeros(codes.shape[1])
+    for s in range(len(slots)):
+        first, code, value = slots[s, 0], codes[slots[s, 1]], values[slots[s, 2]]
+        if slots[s, 1] == 0:
+            slope = coef[first]
+            for i in range(len(result)):
+                result[i] += slope * value[i]
+        else:
+            for i in range(len(result)):
+                result[i] += coef[np.uint64(first + code[i])] * value[i]
+    return result

@@ -1,0 +1,1 @@
+"""The searches. Each takes a Run, and leaves its choice there."""

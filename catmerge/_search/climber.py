@@ -1,0 +1,186 @@
+"""Iterated local search for the groupings of main effects, on a quadratic deviance."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.arrays import Floats, Ints, kernel
+from .._core.candidate import renumber
+from .._core.criterion import TIE, Tariff, misfit
+from .._core.rules import GRAPH, RuleTable, admits, in_order
+from .profile import Profile, State
+from .proposals import propose
+from .run import Run
+from .segments import Points
+from .transfers import NEW, Transfer, best_transfers, count_groups
+
+_DEAREST_PRICING = 4e9  # groups^2 x levels; beyond it only proposals are affordable
+_SINGLE_TRIES = 8
+
+
+class Peak(NamedTuple):
+    value: float  # infinite if a rule is broken
+    state: State
+
+
+class Climber:
+    def __init__(self, run: Run, profile: Profile, linear_at: float | None = None) -> None:
+        self.run, self.profile = run, profile
+        self.tariff = run.criterion.tariff(profile.factors, profile.other_rank, linear_at)
+        self.by_size: dict[int, tuple[float, Ints]] = {}
+        self.peaks: dict[bytes, tuple[float, Ints]] = {}
+        self.best: Peak | None = None
+        rank = profile.visiting_rank
+        self._factor_at = np.repeat(np.arange(len(profile.parts)), np.diff(profile.table.start))[
+            np.argsort(rank)
+        ]
+        self._factor_order = list(dict.fromkeys(self._factor_at.tolist()))
+
+    def load(self, columns: Ints) -> Peak:
+        state = self.profile.load(renumber(columns))
+        value = _value(self.profile.table, self.tariff, state.columns, state.rss, state.coef)
+        size = len(state.coef)
+        self.run.tick(15_000 + self.profile.gram.body.size + size**3 / 10)
+        if value < self.by_size.get(size, (np.inf,))[0]:
+            self.by_size[size] = value, state.columns
+        peak = Peak(value, state)
+        if self.best is None or value < self.best.value - TIE:
+            self.best = peak
+        return peak
+
+    def slope(self, state: State) -> float:
+        return (
+            self.tariff.weight / max(state.rss, self.tariff.floor)
+            if self.tariff.logarithmic
+            else self.tariff.weight
+        )
+
+    def price(self, state: State, factor: int) -> Floats:
+        """What each number of groups of one factor costs, in units of deviance."""
+        part, counts = self.profile.parts[factor], count_groups(self.profile.table, state.columns)
+        others = min(
+            counts.sum() - len(counts) - counts[factor] + 1, np.isfinite(self.tariff.by_rank).sum() // 2
+        )
+        penalty = self.tariff.by_rank[others : others + part.stop - part.start] + self.tariff.by_groups[part]
+        return np.minimum(penalty, 1e100) / self.slope(state)
+
+    def backfit(self, near: State, columns: Ints) -> Peak:
+        """Regroup each factor in turn on its partial residuals, starting from the effects in `near`."""
+        profile, columns = self.profile, columns.copy()
+        effects, gradient = near.coef[near.columns], near.gradient
+        for factor in self._factor_order:
+            part = profile.parts[factor]
+            points = Points(profile.weight[part], effects[part] + gradient[part] / profile.weight[part])
+            labels = propose(profile.rules[factor], points, self.price(near, factor), self.run.tick)
+            if labels is not None:
+                columns[part] = len(columns) + part.start + labels
+                held = np.maximum(np.bincount(labels, points.weight), 1e-300)
+                effects[part] = (np.bincount(labels, points.weight * points.mean) / held)[labels]
+                gradient = profile.gram.gradient(effects)
+        return self.load(columns)
+
+    def settle(self, peak: Peak) -> Peak:
+        """Alternate proposals and exact moves until neither helps."""
+        while True:
+            while (proposed := self.backfit(peak.state, peak.state.columns)).value < peak.value - TIE:
+                slight, peak = proposed.value > peak.value - 1, proposed
+                if slight:
+                    break
+            before, peak = peak, self.descend(peak)
+            if not peak.value < before.value - TIE:
+                return peak
+
+    def transfers(self, state: State, slack: float = 0.0) -> list[Transfer]:
+        work = len(state.coef) * len(state.columns) * (len(state.coef) / 5 + 8)
+        if work > _DEAREST_PRICING:
+            return []
+        self.run.tick(25_000 + work)
+        return best_transfers(self.profile, self.tariff, state, slack / self.slope(state))
+
+    def descend(self, peak: Peak) -> Peak:
+        """Make improving transfers, together where they touch different groups, to a local optimum."""
+        while peak.state.columns.tobytes() not in self.peaks:
+            transfers = self.transfers(peak.state)
+            touched, batch = {NEW}, []
+            for transfer in transfers:
+                if transfer.source not in touched and (
+                    transfer.target == NEW or transfer.target not in touched
+                ):
+                    touched |= {transfer.source, transfer.target}
+                    batch.append(transfer)
+            singles = [[transfer] for transfer in transfers[:_SINGLE_TRIES]]
+            for attempt in [batch, *singles] if len(batch) > 1 else singles:
+                moved = self.load(apply(peak.state.columns, attempt))
+                if moved.value < peak.value - TIE:
+                    peak = moved
+                    break
+            else:
+                self.peaks[peak.state.columns.tobytes()] = peak.value, peak.state.columns
+        return peak
+
+    def wander(self, peak: Peak, patience: int, budget: float, rng: np.random.Generator) -> None:
+        """Kick and descend, until `patience` kicks in a row find nothing better or the budget is spent."""
+        limit, idle = self.run.work + budget, 0
+        while idle < patience and self.run.work < limit:
+            record = self.best
+            landed = self.descend(self._kick(peak.state, rng))
+            # Taking slightly worse optima lets several kicks add up to a way out.
+            if landed.value < peak.value + rng.exponential(1.0):
+                peak = landed
+            idle = idle + 1 if self.best is record else 0
+
+    def _kick(self, state: State, rng: np.random.Generator) -> Peak:
+        """Regroup a factor or two on noisy estimates, into one group more or fewer."""
+        profile, columns = self.profile, state.columns.copy()
+        counts = count_groups(profile.table, columns)
+        noise = rng.standard_normal(profile.n_levels)[profile.visiting_rank] * rng.uniform(0, 1.5)
+        for factor in dict.fromkeys(self._factor_at[rng.integers(profile.n_levels, size=2)].tolist()):
+            part, rules = profile.parts[factor], profile.rules[factor]
+            weight, own = profile.weight[part], state.columns[part]
+            mean = (
+                state.coef[own]
+                + state.gradient[part] / weight
+                + noise[part] / np.sqrt(weight * self.slope(state))
+            )
+            n_groups = max(1, counts[factor] + rng.integers(-1, 2))
+            pieces = None
+            if rules.shape == GRAPH:
+                # Dissolve the groups of the two noisiest levels and one neighbour of theirs.
+                loose = np.isin(own, own[np.argsort(noise[part])[-1:]])
+                border = rules.links[loose[rules.links].sum(axis=1) == 1].ravel()
+                loose |= np.isin(own, own[border[np.argsort(noise[part][border])[:2]]])
+                pieces = np.where(loose, len(columns) + np.arange(len(own)), own)
+            labels = propose(
+                rules, Points(weight, mean), self.price(state, factor), self.run.tick, n_groups, pieces
+            )
+            if labels is not None:
+                columns[part] = len(columns) + part.start + labels
+        return self.load(columns)
+
+
+def apply(columns: Ints, transfers: list[Transfer]) -> Ints:
+    columns = columns.copy()
+    for transfer in transfers:
+        columns[transfer.levels] = (
+            len(columns) + transfer.source if transfer.target == NEW else transfer.target
+        )
+    return columns
+
+
+@kernel
+def _value(table: RuleTable, tariff: Tariff, columns: Ints, rss: float, coef: Floats) -> float:
+    counts = count_groups(table, columns)
+    value, rank = misfit(tariff, rss), 0
+    for factor in range(len(counts)):
+        own = columns[table.start[factor] : table.start[factor + 1]]
+        if table.ruled[factor]:
+            effects = np.empty(len(own))
+            for i in range(len(own)):
+                effects[i] = coef[own[i]]
+            if not (admits(table, factor, own) and in_order(table, factor, own, effects)):
+                return np.inf
+        rank += counts[factor] - 1
+        value += tariff.by_groups[table.start[factor] + counts[factor] - 1]
+    return value + tariff.by_rank[rank]

@@ -1,0 +1,142 @@
+"""The adaptive lasso over integrated dummies, with ridge weights and a cross-validated penalty."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import linalg
+
+from .._core.arrays import Floats, Ints
+from .._core.candidate import Candidate
+from .._score.contract import Score
+from .._score.gram import Gram
+from ..errors import import_extra
+from .run import Move, Run
+
+MOST_LEVELS = 12  # "lasso" has a column for each of the 2^(K-1) - 1 ways to split K levels in two
+MOST_COLUMNS = 1000  # of the design, for either lasso
+N_FOLDS = 10
+_N_PENALTIES = 40
+
+
+def lasso(run: Run, folds: Ints, cumulative: bool) -> int:
+    """Choose a model, and return the number of columns selected, the unpenalised ones included."""
+    space, score, design = run.space, run.score, run.score.design
+    run.offer(base := run.visit(space.smallest), "start")
+    free = np.flatnonzero(
+        np.isin(design.term_of, [t for t in base.candidate.terms if not space.factors_of[t]])
+    )
+    dummies, owner = _dictionary(run, cumulative)
+    start = _Whitened(score.quadratic(base.fit), free)
+    dummies = dummies * np.abs(_ridge(start, dummies, design.n_rows))
+
+    top = np.abs((start.root @ dummies).T @ start.response).max(initial=0) / design.n_rows
+    if top == 0:
+        return base.fit.rank
+    penalties = top * np.geomspace(1, 1e-5, _N_PENALTIES)
+    losses = np.zeros(len(penalties))
+    for fold in np.unique(folds):
+        train, test = (score.take(np.flatnonzero(rows)) for rows in (folds != fold, folds == fold))
+        path = _path(run, train, base.fit.coef, free, dummies, penalties)
+        losses += [test.deviance(coef) for coef, _ in path]
+    chosen = int(np.nanargmin(losses))
+    *_, (_, weights) = _path(run, score, base.fit.coef, free, dummies, penalties[: chosen + 1])
+
+    selected = weights != 0
+    labels = []
+    for factor in range(len(space.rules)):
+        pattern = dummies[run.effect_span(factor)][:, selected] @ weights[selected]
+        scale = np.abs(pattern).max(initial=0) or 1.0
+        labels.append(np.unique(np.round(pattern / scale, 9), return_inverse=True)[1])
+    terms = space.closure(base.candidate.terms | set(owner[selected].tolist()))
+    candidate = Candidate(terms, space.coarse).regroup(dict(enumerate(labels)))
+    run.path.append((Move("lasso"), run.visit(candidate, base.fit)))
+    return base.fit.rank + int(selected.sum())
+
+
+def _dictionary(run: Run, cumulative: bool) -> tuple[Floats, Ints]:
+    """The penalised columns as combinations of design columns, and the term of each."""
+    space, design = run.space, run.score.design
+    parts, owner = [np.zeros((design.width, 0))], []
+    for term in sorted(space.terms):
+        if space.factors_of[term]:
+            rules = space.rules[space.factors_of[term][0]]
+            n = rules.n_levels
+            if cumulative:
+                own = np.argsort(rules.table.sequence)[:, None] >= np.arange(1, n)
+            else:
+                own = np.arange(1, 2 ** (n - 1)) >> np.arange(n)[:, None] & 1
+        elif term not in space.smallest.terms:
+            own = np.eye(design.blocks[term].width)
+        else:
+            continue
+        part = np.zeros((design.width, own.shape[1]))
+        part[design.span[term]] = own
+        parts.append(part)
+        owner += [term] * own.shape[1]
+    return np.hstack(parts), np.array(owner, np.int64)
+
+
+class _Whitened:
+    """A quadratic as a small regression, `|response - root @ coef|^2`, with the free columns profiled out."""
+
+    def __init__(self, quadratic: Gram, free: Ints) -> None:
+        matrix = quadratic.dense()
+        self.free, self.regression = free, linalg.pinvh(matrix[np.ix_(free, free)], rtol=1e-11) @ matrix[free]
+        matrix = matrix - matrix[:, free] @ self.regression
+        values, vectors = np.linalg.eigh(matrix[:-1, :-1])
+        kept = values > quadratic.floor
+        self.root = (vectors[:, kept] * np.sqrt(values[kept])).T
+        self.response = vectors[:, kept].T @ matrix[:-1, -1] / np.sqrt(values[kept])
+        self.rss = max(0.0, matrix[-1, -1] - self.response @ self.response)
+
+    def complete(self, coef: Floats) -> Floats:
+        coef[self.free] = self.regression[:, -1] - self.regression[:, :-1] @ coef
+        return coef
+
+
+def _ridge(problem: _Whitened, dummies: Floats, n_rows: int) -> Floats:
+    """Ridge coefficients, at the penalty with the least generalised cross-validation error."""
+    left, sizes, right = np.linalg.svd(problem.root @ dummies, full_matrices=False)
+    if not sizes.size:
+        return np.zeros(dummies.shape[1])
+    along = left.T @ problem.response
+    penalties = sizes[0] ** 2 * np.geomspace(1e-6, 1e2, 50)[:, None]
+    kept = sizes**2 / (sizes**2 + penalties)
+    errors = (problem.rss + (((1 - kept) * along) ** 2).sum(axis=1)) / (n_rows - kept.sum(axis=1)) ** 2
+    return right.T @ (sizes * along / (sizes**2 + penalties[errors.argmin()]))
+
+
+def _path(
+    run: Run, score: Score, coef: Floats, free: Ints, dummies: Floats, penalties: Floats
+) -> Iterator[tuple[Floats, Floats]]:
+    """For each penalty, the design's coefficients and the dummies' weights.
+
+    A GLM's quadratic is renewed until it agrees with the deviance; a Gaussian one serves throughout.
+    """
+    weights = np.zeros(dummies.shape[1])
+    for batch in [penalties] if score.is_quadratic else penalties[:, None]:
+        for _ in range(1 if score.is_quadratic else 10):
+            run.tick()
+            problem = _Whitened(score.expansion(coef), free)
+            solved = _solve(problem.root @ dummies, problem.response, batch * score.design.n_rows, weights)
+            weights, before = solved[:, -1].copy(), coef
+            coef = problem.complete(dummies @ weights)
+            if np.abs(coef - before).max() < 0.02:
+                break
+        yield from ((problem.complete(dummies @ own), own) for own in solved.T)
+
+
+def _solve(x: Floats, y: Floats, penalties: Floats, start: Floats) -> Floats:
+    if not x.size:
+        return np.zeros((x.shape[1], len(penalties)))
+    lasso_path = import_extra("sklearn.linear_model", "sklearn").lasso_path
+    with warnings.catch_warnings():
+        # The columns are collinear by construction, so the last digits come slowly and do not matter.
+        warnings.simplefilter("ignore", import_extra("sklearn.exceptions", "sklearn").ConvergenceWarning)
+        options = {"precompute": False, "check_input": False, "tol": 1e-8, "max_iter": 5000}
+        return lasso_path(
+            np.asfortranarray(x), y, alphas=penalties / len(x), coef_init=start.copy(), **options
+        )[1]

@@ -1,0 +1,138 @@
+"""The deviance as a quadratic in the level effects of factors that are main effects only."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.arrays import Floats, Ints, kernel
+from .._core.candidate import Candidate, renumber
+from .._core.rules import pack
+from .._score.gram import Gram, absorb, back_substitute, cholesky
+from .run import Run
+
+_DENSE_UP_TO = 300  # levels of the wide factor
+
+
+class State(NamedTuple):
+    """A grouping, fitted. `columns` gives each level's group, numbered across the factors."""
+
+    columns: Ints
+    rss: float
+    coef: Floats  # per group
+    gradient: Floats  # per level, its sum of weighted residuals
+    cross: Floats  # (groups + 1, levels + 1) cross-products; the response is last
+    lower: Floats  # Cholesky factor of the groups' cross-products
+
+
+class Profile:
+    """Level columns come first, factor by factor, and the other terms are profiled out.
+
+    Profiling would fill in a wide factor's diagonal block. There the other terms stay, as extra
+    columns that are always groups of their own.
+    """
+
+    def __init__(self, run: Run, quadratic: Gram, candidate: Candidate, factors: list[int]) -> None:
+        design, space = run.score.design, run.space
+        self.candidate = candidate
+        self.factors = sorted(factors, key=lambda j: space.main_effect[j] != design.wide)
+        self.rules = [space.rules[j] for j in self.factors]
+        self.table = pack(self.rules) if len(factors) > 1 else self.rules[0].table
+        start = self.table.start.tolist()
+        self.parts = [slice(*ends) for ends in zip(start, start[1:], strict=False)]
+        self.n_levels = start[-1]
+
+        layout = design.layout(candidate.regroup({j: space.largest.labels[j] for j in factors}))
+        gram = quadratic.reduce(layout)
+        levels = np.concatenate([layout.columns[run.effect_span(j)] for j in self.factors])
+        others = np.setdiff1d(np.arange(layout.width), levels, assume_unique=True)
+        self.weight, self.floor = np.maximum(gram.squares[levels], 1e-300), gram.floor
+        is_searched = layout.n_wide > 0 and levels[0] == 0
+        if is_searched and layout.n_wide > _DENSE_UP_TO:
+            order = np.concatenate([levels, others, [layout.width]])
+            self.gram = Gram(gram.diagonal, gram.body[np.ix_(order, order[layout.n_wide :] - layout.n_wide)])
+        else:
+            self.gram = self._profiled(
+                Gram(np.empty(0), gram.dense()) if is_searched else gram, levels, others
+            )
+        fused = candidate.regroup({j: np.zeros_like(candidate.labels[j]) for j in factors})
+        self.other_rank = run.score.rank(fused)
+
+    def _profiled(self, gram: Gram, levels: Ints, others: Ints) -> Gram:
+        n_wide = len(gram.diagonal)
+        order = np.concatenate([others[n_wide:], levels, [len(gram.body) - 1]]) - n_wide
+        matrix = _mirrored(absorb(*gram))[np.ix_(order, order)]
+        n_others = len(others) - n_wide
+        cholesky(matrix, np.full(n_others, self.floor))
+        return Gram(np.empty(0), _mirrored(matrix[n_others:, n_others:]))
+
+    @cached_property
+    def visiting_rank(self) -> Ints:
+        """A numbering of the levels that depends on their data alone, not on names or term order."""
+        pull = self.load(self.columns([np.zeros(rules.n_levels, np.int64) for rules in self.rules])).gradient
+        own = np.zeros(len(pull))
+        own[: self.n_levels] = pull[: self.n_levels] / self.weight
+        signature = own[: self.n_levels] + self.gram.times(own)[: self.n_levels] / self.weight / np.pi
+        return np.argsort(np.argsort(signature, kind="stable"))
+
+    def columns(self, labels: list[Ints]) -> Ints:
+        shifted = [own + part.start for own, part in zip(labels, self.parts, strict=True)]
+        return renumber(np.concatenate([*shifted, np.arange(self.n_levels, len(self.gram.body) - 1)]))
+
+    def columns_of(self, candidate: Candidate) -> Ints:
+        return self.columns([candidate.labels[j] for j in self.factors])
+
+    def candidate_of(self, columns: Ints) -> Candidate:
+        return self.candidate.regroup(
+            {j: columns[part] for j, part in zip(self.factors, self.parts, strict=True)}
+        )
+
+    def load(self, columns: Ints) -> State:
+        return State(columns, *_load(*self.gram, self.floor, columns))
+
+    def unmerged(self) -> State:
+        """The fit with every level alone. It serves as a starting point, and cannot price moves."""
+        solution, none = self.gram.solve(floor=self.floor), np.empty((0, 0))
+        coef = solution.coef
+        return State(np.arange(len(coef)), solution.rss, coef, self.gram.gradient(coef), none, none)
+
+
+def _mirrored(lower: Floats) -> Floats:
+    return np.where(np.tri(len(lower), dtype=np.bool_), lower, lower.T)
+
+
+@kernel
+def _load(
+    diagonal: Floats, body: Floats, floor: float, columns: Ints
+) -> tuple[float, Floats, Floats, Floats, Floats]:
+    n, n_wide, width = len(columns), len(diagonal), 0
+    for column in columns:
+        width = max(width, column + 1)
+    cross = np.zeros((width + 1, n + 1))
+    for i in range(n + 1):
+        target, source = cross[columns[i] if i < n else width, n_wide:], body[i]
+        for a in range(len(source)):
+            target[a] += source[a]
+    for i in range(n_wide):
+        cross[columns[i], i] += diagonal[i]
+        for a in range(n_wide, n + 1):
+            cross[columns[a] if a < n else width, i] += body[i, a - n_wide]
+
+    lower, floors = np.zeros((width + 1, width + 1)), np.empty(width)
+    for i in range(n + 1):
+        column = columns[i] if i < n else width
+        for g in range(column, width + 1):
+            lower[g, column] += cross[g, i]
+    for g in range(width):
+        floors[g] = floor
+    cholesky(lower, floors)
+    coef = back_substitute(lower)
+    gradient = np.empty(n)
+    for i in range(n):
+        gradient[i] = cross[width, i]
+    for g in range(width):
+        for i in range(n):
+            gradient[i] -= coef[g] * cross[g, i]
+    return lower[width, width], coef, gradient, cross, lower
