@@ -29,8 +29,8 @@ TIDY = {
     "ships": lambda d: d[d.service > 0].assign(log_service=lambda e: np.log(e.service)),
 }
 # docs/coming-from-r.md explains each of these.
-OTHER_TABLE = {"mtcars_nointercept_forward", "warpbreaks_nointercept_backward", "swiss_lower_interaction"}
-OTHER_MOVES = {"warpbreaks_nointercept_backward", "swiss_lower_interaction", "mtcars_gamma_worsens"}
+NO_INTERCEPT = {"mtcars_nointercept_forward", "warpbreaks_nointercept_backward"}
+OTHER_MOVES = {"mtcars_nointercept_forward", "swiss_lower_interaction", "mtcars_gamma_worsens"}
 
 
 def cases(section):
@@ -108,8 +108,11 @@ def test_first_table(case):
     found = tables(case, k=case["k"], hierarchy="interactions")
     same_scale = case["model"].get("family") != "Gamma" and case["id"] != "states_zero_weights"
     for op, term, df, deviance, delta in case["first_table"]:
+        if case["id"] == "swiss_lower_interaction" and term in ("Agriculture", "Examination"):
+            assert term not in found[op].index
+            continue
         row, none = found[op].loc[term], found[op].loc["<none>"]
-        if case["id"] in OTHER_TABLE:
+        if case["id"] in NO_INTERCEPT:
             right = f"{case['start']} {'+' if op == 'add' else '-'} {term}"
             df, deviance = abs(oracle.rank_of(refit := build(case, right).fit()) - oracle.rank_of(start := build(case, case["start"]).fit())), refit.ssr
             delta = refit.aic - start.aic + (case["k"] - 2) * df * (1 if op == "add" else -1)

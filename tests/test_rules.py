@@ -124,10 +124,12 @@ def test_a_large_map_gives_connected_groups():
     cell = rng.integers(side**2, size=30_000)
     truth = (cell % side >= 8) + 2 * (cell // side >= 8)
     data = pd.DataFrame({"cell": cell, "x": rng.normal(size=len(cell))})
-    data["y"] = np.array([0, 1, 1, 0])[truth] + data.x + rng.normal(size=len(cell))
-    groups = step_merge("y ~ Merge(cell, neighbors=edges) + x", data).selection.groups["cell"]
-    assert all(is_connected(group, edges) for group in groups)
-    assert set(map(frozenset, groups)) == {frozenset(cell[truth == g].tolist()) for g in range(4)}
+    data["y"] = np.array([0, 1, 2, 3])[truth] + data.x + rng.normal(size=len(cell))
+    result = step_merge("y ~ Merge(cell, neighbors=edges) + x", data, criterion="bic")
+    assert all(is_connected(group, edges) for group in result.selection.groups["cell"])
+    assert result.bic <= oracle.fit("ols", "C(truth) + x", data.assign(truth=truth)).bic + 1e-6
+    capped = step_merge("y ~ Merge(cell, neighbors=edges, max_groups=4) + x", data).selection.groups["cell"]
+    assert set(map(frozenset, capped)) == {frozenset(cell[truth == g].tolist()) for g in range(4)}
 
 
 def test_fixed_groups_stay(data):

@@ -10,10 +10,11 @@ from .climber import Climber, apply
 from .profile import Profile
 from .proposals import propose
 from .run import Run, Trial, beats
-from .segments import Points
+from .segments import Points, is_exact
 
 _BUDGET = 2e8  # of work, for the kicks on one quadratic
 _NEAR_MISS = 2.0  # criterion units by which a quadratic may misjudge a move worth fitting
+_MOST_PATIENCE = 140  # kicks in a row that find nothing
 _MOST_SIZES = 40
 
 
@@ -21,22 +22,22 @@ def regroup(run: Run, trial: Trial, factors: list[int], effort: float = 1.0) -> 
     """The best grouping found for these factors, with the rest of the model as it is."""
     if not factors:
         return trial
-    finest = trial.candidate.regroup({j: run.space.largest.labels[j] for j in factors})
     if run.score.is_quadratic:
         climber = Climber(run, Profile(run, run.score.quadratic(trial.fit), trial.candidate, factors))
         try:
-            _explore(climber, trial.candidate, finest, effort)
+            _explore(climber, trial.candidate, True, effort)
         finally:
             trial = _harvest(climber, trial, _MOST_SIZES if effort == 1 else 1)
         return trial
 
+    finest = trial.candidate.regroup({j: run.space.largest.labels[j] for j in factors})
     unmerged = run.largest if finest.key == run.space.largest.key else run.fit(finest, trial.fit)
     climber = _climber_at(run, unmerged, factors)
-    _explore(climber, trial.candidate, finest, effort / 2)
+    _explore(climber, trial.candidate, True, effort)
     trial = _harvest(climber, trial, 1, unmerged)
     while True:
         climber = _climber_at(run, trial.fit, factors)
-        _explore(climber, trial.candidate, None, effort / 4)
+        _explore(climber, trial.candidate, False, effort / 2)
         limit, seen = (
             run.work + effort * max(_BUDGET / 8, 3 * run.score.cost(trial.fit)),
             {trial.candidate.key},
@@ -51,15 +52,18 @@ def regroup(run: Run, trial: Trial, factors: list[int], effort: float = 1.0) -> 
             return trial
 
 
-def _explore(climber: Climber, start: Candidate, finest: Candidate | None, effort: float) -> None:
+def _explore(climber: Climber, start: Candidate, afresh: bool, effort: float) -> None:
+    """Descend from a start and, if asked, from the unmerged estimates too. Then restart from the better."""
     profile, effort = climber.profile, effort * climber.run.effort
-    first = climber.load(profile.columns_of(start))
+    first, unmerged = climber.load(profile.columns_of(start)), profile.unmerged()
     peaks = [climber.settle(first)]
-    if finest is not None:
-        unmerged = profile.unmerged()
+    if afresh:
         peaks.append(climber.settle(climber.backfit(unmerged, first.state.columns)))
-    patience = int(effort * min(2 * (profile.n_levels - len(profile.parts)), profile.n_levels**2 / 60, 150))
     peak = min(peaks, key=lambda peak: peak.value)
+    # Proposals are exact for one factor alone. Local optima come from confounding and from rules.
+    coupling = profile.coupling(peak.state, unmerged) * climber.slope(peak.state)
+    ruggedness = np.clip(np.sqrt(coupling), 0.08 if all(map(is_exact, profile.rules)) else 0.5, 1)
+    patience = int(effort * ruggedness * min(profile.n_levels, profile.n_levels**2 / 60, _MOST_PATIENCE))
     climber.wander(peak, patience, effort * _BUDGET, np.random.default_rng(climber.run.seed))
 
 
@@ -94,7 +98,7 @@ def _contenders(climber: Climber, trial: Trial) -> Iterator[Candidate]:
     """Groupings that may beat a GLM fit, likeliest first."""
     run, profile = climber.run, climber.profile
     here = climber.load(profile.columns_of(trial.candidate))
-    peaks = sorted(climber.peaks.values(), key=lambda entry: entry[0])
+    peaks = [(peak.value, peak.state.columns) for peak in climber.peaks]
     yield from (profile.candidate_of(columns) for value, columns in peaks[:2] if value < here.value)
 
     # The likelihood's own shape prices levels with few events far better than a quadratic.
@@ -119,9 +123,5 @@ def _contenders(climber: Climber, trial: Trial) -> Iterator[Candidate]:
 def _doubt(run: Run, trial: Trial, candidate: Candidate, profile: Profile) -> float:
     """How far a quadratic may be off: its error is of third order in the change of the effects."""
     now, then = (profile.load(profile.columns_of(model)) for model in (trial.candidate, candidate))
-    change = then.coef[then.columns] - now.coef[now.columns]
-    total = 0.0
-    for part in profile.parts:
-        weight = profile.weight[part]
-        total += weight @ np.abs(change[part] - weight @ change[part] / weight.sum()) ** 3
-    return total * run.criterion.slope(trial.fit.deviance) / 2
+    change = profile.centred(then.coef[then.columns] - now.coef[now.columns])
+    return float(profile.weight @ np.abs(change) ** 3) * run.criterion.slope(trial.fit.deviance) / 2

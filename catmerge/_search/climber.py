@@ -30,12 +30,11 @@ class Climber:
         self.run, self.profile = run, profile
         self.tariff = run.criterion.tariff(profile.factors, profile.other_rank, linear_at)
         self.by_size: dict[int, tuple[float, Ints]] = {}
-        self.peaks: dict[bytes, tuple[float, Ints]] = {}
         self.best: Peak | None = None
-        rank = profile.visiting_rank
-        self._factor_at = np.repeat(np.arange(len(profile.parts)), np.diff(profile.table.start))[
-            np.argsort(rank)
-        ]
+        self._leads_to: dict[bytes, Peak] = {}
+        self._by_rank, self._finite_ranks = np.minimum(self.tariff.by_rank, 1e100), np.isfinite(self.tariff.by_rank).sum()
+        self._factor_of = np.repeat(np.arange(len(profile.parts)), np.diff(profile.table.start))
+        self._factor_at = self._factor_of[np.argsort(profile.visiting_rank)]
         self._factor_order = list(dict.fromkeys(self._factor_at.tolist()))
 
     def load(self, columns: Ints) -> Peak:
@@ -59,12 +58,10 @@ class Climber:
 
     def price(self, state: State, factor: int) -> Floats:
         """What each number of groups of one factor costs, in units of deviance."""
-        part, counts = self.profile.parts[factor], count_groups(self.profile.table, state.columns)
-        others = min(
-            counts.sum() - len(counts) - counts[factor] + 1, np.isfinite(self.tariff.by_rank).sum() // 2
-        )
-        penalty = self.tariff.by_rank[others : others + part.stop - part.start] + self.tariff.by_groups[part]
-        return np.minimum(penalty, 1e100) / self.slope(state)
+        part = self.profile.parts[factor]
+        counts = count_groups(self.profile.table, state.columns).tolist()
+        others = min(sum(counts) - len(counts) - counts[factor] + 1, self._finite_ranks // 2)
+        return (self._by_rank[others : others + part.stop - part.start] + self.tariff.by_groups[part]) / self.slope(state)
 
     def backfit(self, near: State, columns: Ints) -> Peak:
         """Regroup each factor in turn on its partial residuals, starting from the effects in `near`."""
@@ -96,20 +93,16 @@ class Climber:
         work = len(state.coef) * len(state.columns) * (len(state.coef) / 5 + 8)
         if work > _DEAREST_PRICING:
             return []
-        self.run.tick(25_000 + work)
+        self.run.tick(40_000 + work + 100 * len(self.profile.table.link))
         return best_transfers(self.profile, self.tariff, state, slack / self.slope(state))
 
     def descend(self, peak: Peak) -> Peak:
         """Make improving transfers, together where they touch different groups, to a local optimum."""
-        while peak.state.columns.tobytes() not in self.peaks:
+        passed = []
+        while (key := peak.state.columns.tobytes()) not in self._leads_to:
+            passed.append(key)
             transfers = self.transfers(peak.state)
-            touched, batch = {NEW}, []
-            for transfer in transfers:
-                if transfer.source not in touched and (
-                    transfer.target == NEW or transfer.target not in touched
-                ):
-                    touched |= {transfer.source, transfer.target}
-                    batch.append(transfer)
+            batch = _separate(transfers)
             singles = [[transfer] for transfer in transfers[:_SINGLE_TRIES]]
             for attempt in [batch, *singles] if len(batch) > 1 else singles:
                 moved = self.load(apply(peak.state.columns, attempt))
@@ -117,8 +110,14 @@ class Climber:
                     peak = moved
                     break
             else:
-                self.peaks[peak.state.columns.tobytes()] = peak.value, peak.state.columns
-        return peak
+                self._leads_to[key] = peak
+        self._leads_to |= dict.fromkeys(passed, self._leads_to[key])
+        return self._leads_to[key]
+
+    @property
+    def peaks(self) -> list[Peak]:
+        """The local optima found, best first."""
+        return sorted({id(peak): peak for peak in self._leads_to.values()}.values(), key=lambda peak: peak.value)
 
     def wander(self, peak: Peak, patience: int, budget: float, rng: np.random.Generator) -> None:
         """Kick and descend, until `patience` kicks in a row find nothing better or the budget is spent."""
@@ -135,8 +134,9 @@ class Climber:
         """Regroup a factor or two on noisy estimates, into one group more or fewer."""
         profile, columns = self.profile, state.columns.copy()
         counts = count_groups(profile.table, columns)
-        noise = rng.standard_normal(profile.n_levels)[profile.visiting_rank] * rng.uniform(0, 1.5)
-        for factor in dict.fromkeys(self._factor_at[rng.integers(profile.n_levels, size=2)].tolist()):
+        noise = rng.standard_normal(profile.n_levels)[profile.visiting_rank] * rng.uniform(0, 3.0)
+        kicked = dict.fromkeys(self._factor_at[rng.integers(profile.n_levels, size=2)].tolist())
+        for factor in kicked:
             part, rules = profile.parts[factor], profile.rules[factor]
             weight, own = profile.weight[part], state.columns[part]
             mean = (
@@ -157,7 +157,23 @@ class Climber:
             )
             if labels is not None:
                 columns[part] = len(columns) + part.start + labels
-        return self.load(columns)
+        landed = self.load(columns)
+        if len(kicked) == len(profile.parts) or landed.state.columns.tobytes() in self._leads_to:
+            return landed
+        # The other factors adapt first, or the very next move would undo the kick.
+        others = [move for move in self.transfers(landed.state) if self._factor_of[move.levels[0]] not in kicked]
+        return self.load(apply(landed.state.columns, _separate(others))) if others else landed
+
+
+def _separate(transfers: list[Transfer]) -> list[Transfer]:
+    """The best transfers that share no group."""
+    touched: set[int] = set()
+    batch = []
+    for transfer in transfers:
+        if transfer.source not in touched and transfer.target not in touched:
+            touched |= {transfer.source, transfer.target} - {NEW}
+            batch.append(transfer)
+    return batch
 
 
 def apply(columns: Ints, transfers: list[Transfer]) -> Ints:

@@ -22,6 +22,7 @@ Option = tuple[Move, Trial]
 Estimate = tuple[float, Move]  # the change in deviance that the quadratic expects
 
 _ALL_SPLITS_UP_TO = 5  # levels in a group
+_GRAPH_CUTS = 12
 _FIT_ALL_UNDER = 2e7  # of work
 
 
@@ -118,8 +119,8 @@ def rearrangements(
     """Splits of a group in two and, if asked, moves of one level to another group."""
     model, design = current.candidate, run.score.design
     quadratic = run.score.quadratic(current.fit)
-    simple = [j for j in run.space.additive(model.terms) if j in factors and not run.space.rules[j].monotone]
-    simple = [] if run.criterion.leave_one_out else simple
+    simple = [] if run.criterion.leave_one_out else [j for j in run.space.additive(model.terms) if j in factors]
+    simple = [j for j in simple if run.space.rules[j].shape != GRAPH and not run.space.rules[j].monotone]
     classes: dict[tuple, list[Estimate]] = defaultdict(list)
     for change, move in _transfers(run, current, simple) if simple else ():
         if shifts or move.kind == "split":
@@ -213,15 +214,22 @@ def _splits(run: Run, current: Trial, factor: int) -> Iterator[Move]:
             parts = {frozenset([level]) for level in group}
             for key in keys:
                 ranked = group[np.argsort(key[group], kind="stable")]
-                parts |= {frozenset(_connected(rules, ranked, cut)) for cut in range(1, len(group))}
+                parts |= set(map(frozenset, _cuts(rules, ranked)))
         for part in sorted(map(sorted, parts)):
             if len(part) < len(group):
                 yield Move("split", None, factor, np.array(part), np.setdiff1d(group, part))
 
 
-def _connected(rules: Rules, ranked: Ints, cut: int) -> Ints:
-    """The levels before a cut; on a graph, the piece of them around the first."""
+def _cuts(rules: Rules, ranked: Ints) -> Iterator[Ints]:
+    """Leading runs of the levels. On a graph, some of them, reshaped so that both sides are connected."""
     if rules.shape != GRAPH:
-        return ranked[:cut]
-    piece = components(rules.n_levels, rules.links[np.isin(rules.links, ranked[:cut]).all(axis=1)])
-    return ranked[piece[ranked] == piece[ranked[0]]]
+        yield from (ranked[:cut] for cut in range(1, len(ranked)))
+        return
+
+    def largest_piece(levels: Ints) -> Ints:
+        piece = components(rules.n_levels, rules.links[np.isin(rules.links, levels).all(axis=1)])[levels]
+        return levels[piece == np.bincount(piece).argmax()]
+
+    for cut in np.unique(np.linspace(1, len(ranked) - 1, _GRAPH_CUTS).astype(int)):
+        for side in (ranked[:cut], ranked[cut:]):
+            yield largest_piece(np.setdiff1d(ranked, largest_piece(side)))

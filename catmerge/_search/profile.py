@@ -98,6 +98,17 @@ class Profile:
         coef = solution.coef
         return State(np.arange(len(coef)), solution.rss, coef, self.gram.gradient(coef), none, none)
 
+    def centred(self, effects: Floats) -> Floats:
+        """Level effects less each factor's weighted mean."""
+        weight = self.weight
+        return np.concatenate([effects[part] - weight[part] @ effects[part] / weight[part].sum() for part in self.parts])
+
+    def coupling(self, state: State, unmerged: State) -> float:
+        """The mean squared shift in a level's own estimate that grouping all the others has caused."""
+        n = self.n_levels
+        shift = self.centred(state.coef[state.columns[:n]] + state.gradient[:n] / self.weight - unmerged.coef[:n])
+        return float(self.weight @ shift**2) / n
+
 
 def _mirrored(lower: Floats) -> Floats:
     return np.where(np.tri(len(lower), dtype=np.bool_), lower, lower.T)

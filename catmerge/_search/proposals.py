@@ -24,9 +24,10 @@ def propose(
     """
     if rules.shape != NOMINAL and len(rules.special) == rules.n_levels:
         return None
-    cheap = float(np.diff(price[-2:]).sum())
+    cheap = float(price[-1] - price[max(len(price) - 2, 0)])
     if n_groups is not None:
-        price = np.where(np.arange(1, len(price) + 1) <= n_groups, 0.0, 1e100)
+        price = np.zeros(len(price))
+        price[n_groups:] = 1e100
     if rules.shape == GRAPH:
         pieces = np.arange(rules.n_levels) if pieces is None else pieces.copy()
         pieces[rules.special] = -1
@@ -39,9 +40,9 @@ def propose(
     else:
         ladder = climb_ladder(rules, points, price, tick)
         totals = ladder.costs + price[: len(ladder.costs)]
-        if not np.isfinite(totals.min()):
+        if totals[rung := int(totals.argmin())] == np.inf:
             return None
-        labels = ladder.labels(int(totals.argmin()) + 1, rules.n_levels)
+        labels = ladder.labels(rung + 1, rules.n_levels)
     if rules.shape != NOMINAL:
         _place_special(rules, points, labels)
     return labels if rules.admits(labels) else None

@@ -14,11 +14,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from .._core.arrays import Bools, Floats, Ints, kernel
+from .._core.arrays import Floats, Ints, kernel
 from .._core.rules import ENOUGH, NOMINAL, ORDERED, Rules
 from .._score.contract import BINOMIAL, NEGATIVE_BINOMIAL
 
 _MOST_CELLS = 50_000_000  # of the table of cuts
+_BETWEEN_TICKS = 5e7  # of work
 
 
 class Points(NamedTuple):
@@ -31,7 +32,7 @@ class Ladder(NamedTuple):
     """The best cuts of `sequence` into 1, 2, ... runs, and their deviances."""
 
     sequence: Ints
-    cuts: list[np.ndarray]
+    cuts: np.ndarray  # (rungs, len(sequence) + 1) where the last run of each prefix begins
     costs: Floats
     complete: bool  # no further rung could be worth its price
 
@@ -39,7 +40,7 @@ class Ladder(NamedTuple):
         """Levels outside the sequence are labelled -1."""
         labels, end = np.full(n_levels, -1), len(self.sequence)
         for group in reversed(range(n_groups)):
-            begin = self.cuts[group][end]
+            begin = self.cuts[group, end]
             labels[self.sequence[begin:end]] = group
             end = begin
         return labels
@@ -58,36 +59,25 @@ def climb_ladder(rules: Rules, points: Points, price: Floats, tick: Callable[[fl
 
     O(K log K) a rung for a nominal factor, and O(K^2) for an ordered one.
     """
-    sequence = np.argsort(points.mean, kind="stable") if rules.order is None else rules.order
+    sequence = points.mean.argsort(kind="stable") if rules.order is None else rules.order
     weight, mean, n = points.weight[sequence], points.mean[sequence], len(sequence)
-    if points.variance == 0:
-        mean = mean - mean[n // 2]
-    totals, sums, saturated = _running_sums(weight, mean, points.variance)
     earliest, latest = _run_limits(rules, sequence)
-    cuttable = np.ones(n + 1, np.bool_)
     if rules.monotone:
-        cuttable[:] = False
-        cuttable[isotonic_regression(mean, weights=weight + 1e-300, increasing=rules.monotone > 0).blocks] = (
-            True
-        )
+        # The best monotone runs are unions of the isotonic fit's blocks.
+        blocks = isotonic_regression(mean, weights=weight + 1e-300, increasing=rules.monotone > 0).blocks
+        latest[np.setdiff1d(np.arange(n + 1), blocks)] = -1
 
-    row = np.full(n + 1, np.inf)
-    row[0] = saturated
-    cuts: list[np.ndarray] = []
-    costs, best = [], np.inf
-    for groups in range(min(n, rules.max_groups or n, len(price))):
-        if price[groups] >= best:
-            break
-        if groups * n > _MOST_CELLS:
-            return Ladder(sequence, cuts, np.array(costs), False)
-        row, cut = _next_rung(
-            row, totals, sums, points.variance, earliest, latest, cuttable, rules.order is None
-        )
-        cuts.append(cut)
-        costs.append(max(row[n], 0.0))
-        best = min(best, costs[-1] + price[groups])
-        tick(3000 + n * (40 if rules.order is None else n / 2) * (1 if points.variance == 0 else 5))
-    return Ladder(sequence, cuts, np.array(costs), True)
+    wanted = min(n, rules.max_groups or n, len(price))
+    most = min(wanted, _MOST_CELLS // n)
+    row, cuts, costs = np.empty(n + 1), np.empty((most, n + 1), np.int32), np.empty(most)
+    work = n * (np.log2(n) * 3 if rules.order is None else n / 2) * (1 if points.variance == 0 else 5)
+    done = limit = 0
+    while done == limit < most:
+        limit = min(most, done + 1 + int(_BETWEEN_TICKS / (work + 1)))
+        problem = weight, mean, points.variance, earliest, latest, rules.order is None
+        before, done = done, _add_rungs(*problem, price, row, cuts, costs, done, limit)
+        tick(10_000 + work * (done - before))
+    return Ladder(sequence, cuts[:done], costs[:done], done < most or most == wanted)
 
 
 def _run_limits(rules: Rules, sequence: Ints) -> tuple[Ints, Ints]:
@@ -128,49 +118,55 @@ def merit(weight: float, total: float, variance: float) -> float:
 
 
 @kernel
-def _running_sums(weight: Floats, mean: Floats, variance: float) -> tuple[Floats, Floats, float]:
-    totals, sums, saturated = np.zeros(len(weight) + 1), np.zeros(len(weight) + 1), 0.0
-    for i in range(len(weight)):
-        totals[i + 1], sums[i + 1] = totals[i] + weight[i], sums[i] + weight[i] * mean[i]
-        saturated += merit(weight[i], weight[i] * mean[i], variance)
-    return totals, sums, saturated
-
-
-@kernel
-def _next_rung(
-    before: Floats,
-    totals: Floats,
-    sums: Floats,
+def _add_rungs(
+    weight: Floats,
+    mean: Floats,
     variance: float,
     earliest: Ints,
     latest: Ints,
-    cuttable: Bools,
     is_sorted: bool,
-) -> tuple[Floats, np.ndarray]:
-    """The best cost of each prefix with one more run, and where that run begins.
+    price: Floats,
+    row: Floats,
+    cuts: np.ndarray,
+    costs: Floats,
+    done: int,
+    limit: int,
+) -> int:
+    """Fill rungs from `done` up to `limit`, or until none can pay. `row` holds each prefix's best cost.
 
-    In a sorted sequence the best beginning never moves back as the end moves on, so ends are taken
-    at halving strides, each searched only between its neighbours' answers.
+    In a sorted sequence the best beginning of the last run never moves back as its end moves on, so
+    ends are taken at halving strides, each searched only between its neighbours' answers.
     """
-    n = len(before) - 1
-    after, cut = np.empty(n + 1), np.zeros(n + 1, np.int32)
-    after[0], stride = np.inf, 1
-    while 2 * stride <= n:
-        stride *= 2
-    while stride > 0:
-        for end in range(stride, n + 1, 2 * stride):
-            low, high = earliest[end], latest[end]
-            if is_sorted:
-                low = max(low, cut[end - stride])
-                if end + stride <= n and after[end + stride] < np.inf:
-                    high = min(high, cut[end + stride])
-            best, where = np.inf, low
-            for begin in range(low, high + 1 if cuttable[end] else low):
-                if before[begin] < np.inf:
-                    weight, total = totals[end] - totals[begin], sums[end] - sums[begin]
-                    cost = before[begin] - merit(weight, total, variance)
-                    if cost < best:
-                        best, where = cost, begin
-            after[end], cut[end] = best, where
-        stride //= 2
-    return after, cut
+    n = len(weight)
+    totals, sums, before = np.zeros(n + 1), np.zeros(n + 1), np.empty(n + 1)
+    origin, saturated, widest, best_total = mean[n // 2] if variance == 0 else 0.0, 0.0, 1, np.inf
+    for i in range(n):
+        totals[i + 1], sums[i + 1] = totals[i] + weight[i], sums[i] + weight[i] * (mean[i] - origin)
+        saturated += merit(weight[i], weight[i] * (mean[i] - origin), variance)
+    while 2 * widest <= n:
+        widest *= 2
+    for rung in range(limit):
+        if rung >= done:
+            if price[rung] >= best_total:
+                return rung
+            for i in range(n + 1):
+                before[i] = row[i] if rung else np.inf if i else saturated
+            row[0], cuts[rung, 0], stride = np.inf, 0, widest
+            while stride > 0:
+                for end in range(stride, n + 1, 2 * stride):
+                    low, high = earliest[end], latest[end]
+                    if is_sorted:
+                        low = max(low, cuts[rung, end - stride])
+                        if end + stride <= n and row[end + stride] < np.inf:
+                            high = min(high, cuts[rung, end + stride])
+                    best, where = np.inf, low
+                    for begin in range(low, high + 1):
+                        if before[begin] < np.inf:
+                            run = merit(totals[end] - totals[begin], sums[end] - sums[begin], variance)
+                            if before[begin] - run < best:
+                                best, where = before[begin] - run, begin
+                    row[end], cuts[rung, end] = best, where
+                stride //= 2
+            costs[rung] = max(row[n], 0.0)
+        best_total = min(best_total, costs[rung] + price[rung])
+    return limit

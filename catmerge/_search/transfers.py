@@ -14,7 +14,7 @@ import numpy as np
 
 from .._core.arrays import Floats, Ints, kernel
 from .._core.criterion import Tariff, deviance_at, misfit
-from .._core.rules import NOMINAL, ORDERED, RuleTable, admits
+from .._core.rules import GRAPH, NOMINAL, ORDERED, RuleTable, admits
 from .profile import Profile, State
 
 NEW = -1
@@ -177,6 +177,8 @@ def _price(
                 whole = b - a == size
                 if (whole and not blocks) or (not whole and left <= floor):
                     continue
+                if table.shape[factor] == GRAPH and 1 < b - a < size:
+                    continue  # levels that are alike are seldom connected; proposals do this job
 
                 has_special = table.special[table.sequence[last - 1]]
                 for h in range(low, high + 1):

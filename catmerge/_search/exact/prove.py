@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+from functools import partial
+
 import numpy as np
 
 from ..profile import Profile
@@ -11,29 +13,32 @@ from . import general, levels, relaxation, subsets
 Tree = Callable[[float], Iterator[None]]  # explores all models under a cutoff, pausing often
 
 _FIRST_TRY = 3e8  # of work, on the whole gap at once
+_WORTH_A_TRY = 22  # levels and terms, for a small budget and a fit at every node
 
 
 def prove(run: Run, budget: float = np.inf, every_size: bool = False) -> None:
     """Raise `run.bound`, improving the best model on the way, until they meet or the budget is spent."""
     run.stage, limit = "proving", run.work + budget
     space, criterion = run.space, run.criterion
+    fitting = partial(general.explore, run, every_size=every_size)
     if not run.score.is_convex:
         if budget == np.inf:
-            _exhaust(run, lambda cutoff: general.explore(run, cutoff, every_size), np.inf, limit)
+            _exhaust(run, fitting, np.inf, limit)
         return
     if run.largest.converged:
         least = criterion.penalty(0, [1] * len(space.rules))
         run.bound = max(run.bound, criterion.misfit(run.largest.deviance) + least)
 
-    tree: Tree = lambda cutoff: general.explore(run, cutoff, every_size)  # noqa: E731
+    tree = None
     if run.score.is_quadratic and not criterion.leave_one_out:
         if space.is_additive and space.rules:
-            profile = Profile(
-                run, run.score.quadratic(run.best.fit), space.largest, space.additive(space.terms)
-            )
-            tree = _additive_tree(run, profile, limit) or tree
+            tree = _additive_tree(run, limit)
         elif not space.rules:
-            tree = subsets.plant(run) or tree
+            tree = subsets.plant(run)
+    if tree is None:
+        if budget < _FIRST_TRY and len(space.optional) + sum(r.n_levels for r in space.rules) > _WORTH_A_TRY:
+            return
+        tree = fitting
     if every_size:
         if _exhaust(run, tree, np.inf, limit) and not run.doubtful:
             run.bound = run.value
@@ -41,7 +46,9 @@ def prove(run: Run, budget: float = np.inf, every_size: bool = False) -> None:
         _climb(run, tree, limit)
 
 
-def _additive_tree(run: Run, profile: Profile, limit: float) -> Tree | None:
+def _additive_tree(run: Run, limit: float) -> Tree | None:
+    """The compiled tree, after a short try with it and with the relaxation."""
+    profile = Profile(run, run.score.quadratic(run.best.fit), run.space.largest, run.space.additive(run.space.terms))
     tree = levels.plant(run, profile)
     if tree is not None and _exhaust(run, tree, np.inf, min(limit, run.work + 1e4 * profile.n_levels)):
         run.bound = run.value
@@ -57,7 +64,7 @@ def _exhaust(run: Run, tree: Tree, cutoff: float, limit: float) -> bool:
 def _climb(run: Run, tree: Tree, limit: float) -> None:
     """Try the whole gap; failing that, rule out ever higher values, so that stopping leaves a bound."""
     cutoff, step, last_work = np.inf, (run.value - run.bound) / 16, 0.0
-    finished = _exhaust(run, tree, cutoff, min(limit, run.work + _FIRST_TRY))
+    finished = _exhaust(run, tree, cutoff, run.work + min(_FIRST_TRY, 0.6 * (limit - run.work)))
     while True:
         if finished and run.doubtful:
             return

@@ -202,8 +202,6 @@ def _close_groupings(
     run: Run, rules: Rules, points: Points, slope: float, price: Floats, cutoff: float
 ) -> Iterator[Ints | None]:
     n = rules.n_levels
-    if n == 1:
-        return iter([np.zeros(1, np.int64)])
-    stack = levels.new_stack(rules.table, points.mean, np.diag(1 / points.weight), np.empty((n, 0)), 0.0)
+    moments = points.mean, np.diag(1 / points.weight), np.empty((n, 0)), 0.0
     tariff = Tariff(False, float(slope), -np.inf, np.zeros(n + 2), price)
-    return levels.leaves(run, stack, rules.table, tariff, lambda: cutoff)
+    return levels.leaves(run, rules.table, tariff, moments, lambda: cutoff)
