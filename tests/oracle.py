@@ -20,7 +20,11 @@ F, L = sm.families, sm.families.links
 KINDS = {
     "ols": (smf.ols, "y", {}),
     "wls": (smf.wls, "y", {"weights": "w"}),
-    "gaussian": (smf.glm, "y", {"family": F.Gaussian(), "offset": "off", "freq_weights": "n", "var_weights": "w"}),
+    "gaussian": (
+        smf.glm,
+        "y",
+        {"family": F.Gaussian(), "offset": "off", "freq_weights": "n", "var_weights": "w"},
+    ),
     "gaussian-log": (smf.glm, "amount", {"family": F.Gaussian(L.Log())}),
     "poisson": (smf.glm, "count", {"family": F.Poisson(), "exposure": "w"}),
     "poisson-weighted": (smf.glm, "count", {"family": F.Poisson(), "offset": "off", "freq_weights": "n"}),
@@ -29,7 +33,11 @@ KINDS = {
     "negative-binomial": (smf.glm, "count", {"family": F.NegativeBinomial(alpha=0.5)}),
     "binomial": (smf.glm, "hit", {"family": F.Binomial()}),
     "binomial-two-column": (smf.glm, "wins + losses", {"family": F.Binomial(), "offset": "off"}),
-    "binomial-proportion": (smf.glm, "I(wins / (wins + losses))", {"family": F.Binomial(), "var_weights": "trials"}),
+    "binomial-proportion": (
+        smf.glm,
+        "I(wins / (wins + losses))",
+        {"family": F.Binomial(), "var_weights": "trials"},
+    ),
     "cloglog": (smf.glm, "hit", {"family": F.Binomial(L.CLogLog())}),
     "cauchit": (smf.glm, "wins + losses", {"family": F.Binomial(L.Cauchy())}),
     "gamma-log": (smf.glm, "amount", {"family": F.Gamma(L.Log()), "var_weights": "w"}),
@@ -47,7 +55,12 @@ def simulate(seed, rows=120, levels=(5, 3), spread=0.45):
     rng = np.random.default_rng(seed)
     data, eta, x = {}, np.zeros(rows), rng.normal(size=rows)
     for name, count in zip("abcd", levels, strict=False):
-        codes = rng.permutation(np.r_[np.tile(np.arange(count), 4), rng.choice(count, rows - 4 * count, p=rng.dirichlet(np.full(count, 2.0)))])
+        codes = rng.permutation(
+            np.r_[
+                np.tile(np.arange(count), 4),
+                rng.choice(count, rows - 4 * count, p=rng.dirichlet(np.full(count, 2.0))),
+            ]
+        )
         data[name] = [f"{name}{code:02d}" for code in codes]
         data[f"{name}_code"] = codes
         eta += spread * rng.integers(-1, 2, count)[codes]
@@ -66,7 +79,10 @@ def simulate(seed, rows=120, levels=(5, 3), spread=0.45):
 
 def build(kind, right, data):
     builder, left, arguments = KINDS[kind]
-    arguments = {name: data[value] if isinstance(value, str) else copy.deepcopy(value) for name, value in arguments.items()}
+    arguments = {
+        name: data[value] if isinstance(value, str) else copy.deepcopy(value)
+        for name, value in arguments.items()
+    }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return builder(f"{left} ~ {right}", data, **arguments)
@@ -80,7 +96,12 @@ def fit(kind, right, data):
 
 def recoded(data, groups):
     """The frame with each grouped column replaced by group numbers."""
-    return data.assign(**{name: data[name].map({level: f"g{g:03d}" for g, group in enumerate(own) for level in group}) for name, own in groups.items()})
+    return data.assign(
+        **{
+            name: data[name].map({level: f"g{g:03d}" for g, group in enumerate(own) for level in group})
+            for name, own in groups.items()
+        }
+    )
 
 
 def partitions(items):
@@ -107,8 +128,16 @@ def textbook(result, criterion):
     """AIC, BIC or AICc from a statsmodels fit. An estimated dispersion is deviance / n."""
     n, rank, llf = getattr(result.model, "wnobs", result.nobs), rank_of(result), result.llf
     if isinstance(getattr(result, "family", None), F.Gaussian | F.Gamma | F.InverseGaussian):
-        llf = result.family.loglike(result.model.endog, result.mu, result.model.var_weights, result.model.freq_weights, result.deviance / n)
-    return -2 * llf + {"aic": 2 * rank, "bic": log(n) * rank, "aicc": 2 * rank * n / (n - rank - 1)}[criterion]
+        llf = result.family.loglike(
+            result.model.endog,
+            result.mu,
+            result.model.var_weights,
+            result.model.freq_weights,
+            result.deviance / n,
+        )
+    return (
+        -2 * llf + {"aic": 2 * rank, "bic": log(n) * rank, "aicc": 2 * rank * n / (n - rank - 1)}[criterion]
+    )
 
 
 def extension(groups, ordered=()):
@@ -116,7 +145,12 @@ def extension(groups, ordered=()):
     total = 0.0
     for name, own in groups.items():
         k = sum(map(len, own))
-        total += 1.5 * log(max(comb(k - 1, g - 1) if name in ordered else stirling2(k, g, exact=True) for g in range(1, len(own) + 1)))
+        total += 1.5 * log(
+            max(
+                comb(k - 1, g - 1) if name in ordered else stirling2(k, g, exact=True)
+                for g in range(1, len(own) + 1)
+            )
+        )
     return total
 
 

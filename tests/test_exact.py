@@ -6,14 +6,14 @@ import threading
 import time
 
 import numpy as np
-import pytest
-
 import oracle
+import pytest
+from test_scores import start
+
 from catmerge import step_merge
 from catmerge._search import auto
 from catmerge._search.exact import general, levels, relaxation
 from catmerge._search.profile import Profile
-from test_scores import start
 
 pytestmark = pytest.mark.filterwarnings("ignore::catmerge.CatmergeWarning")
 
@@ -50,7 +50,19 @@ def test_two_confounded_factors(kind, seed, either_start):
 
 
 @pytest.mark.parametrize(
-    "kind", ["gaussian", "poisson", "poisson-sqrt", "negative-binomial", "binomial", "binomial-two-column", "cloglog", "gamma-log", "gamma", "Probit"]
+    "kind",
+    [
+        "gaussian",
+        "poisson",
+        "poisson-sqrt",
+        "negative-binomial",
+        "binomial",
+        "binomial-two-column",
+        "cloglog",
+        "gamma-log",
+        "gamma",
+        "Probit",
+    ],
 )
 @pytest.mark.parametrize("right", ["a", "a + x"])
 def test_families(kind, right, either_start):
@@ -62,14 +74,18 @@ def test_families(kind, right, either_start):
 def test_rank_deficient_designs(kind, design, either_start):
     data = oracle.simulate(7, levels=(4, 2))
     data["b"] = {"nested": data.a_code // 2, "identical": data.a_code.clip(0, 2)}.get(design, data.b)
-    right = {"level covariate": "a + b + I(a_code ** 2)", "no intercept": "0 + a + b + x"}.get(design, "a + b + x")
+    right = {"level covariate": "a + b + I(a_code ** 2)", "no intercept": "0 + a + b + x"}.get(
+        design, "a + b + x"
+    )
     check(kind, right, data, "ab")
     result = step_merge(oracle.build(kind, oracle.wrap(right, "ab"), data), criterion="aic")
     assert oracle.rank_of(result) == len(result.params)
 
 
 @pytest.mark.parametrize("kind", ["ols", "poisson"])
-@pytest.mark.parametrize(("right", "rows"), [("a * x + b", 120), ("a * b", 120), ("a * b", 30), ("a:x + b", 120)])
+@pytest.mark.parametrize(
+    ("right", "rows"), [("a * x + b", 120), ("a * b", 120), ("a * b", 30), ("a:x + b", 120)]
+)
 def test_interactions(kind, right, rows, either_start):
     data = oracle.simulate(8, rows=rows, levels=(4, 2) if "x" in right else (4, 3))
     data["y"] += 0.5 * data.x * (data.a_code % 2) + (data.a_code == 1) * (data.b_code == 1)
@@ -87,7 +103,9 @@ def test_levels_without_events():
 @pytest.mark.parametrize("kind", ["gaussian-log", "cauchit", "inverse-gaussian"])
 def test_no_proof_without_concavity(kind):
     data = oracle.simulate(5, levels=(4,))
-    selection = step_merge(oracle.build(kind, "Merge(a) + x", data), method="exhaustive", criterion="bic").selection
+    selection = step_merge(
+        oracle.build(kind, "Merge(a) + x", data), method="exhaustive", criterion="bic"
+    ).selection
     assert not selection.optimal
     assert selection.lower_bound is None
     optimum = min(oracle.textbook(fit, "bic") for _, fit in oracle.enumerate_fits(kind, "a + x", data, "a"))
@@ -158,7 +176,9 @@ def test_ctrl_c_returns_the_best_so_far(hopeless):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
     started = time.perf_counter()
-    selection = step_merge("y ~ Merge(a) + Merge(b) + Merge(c) + x", hopeless, method="exhaustive", criterion="aic").selection
+    selection = step_merge(
+        "y ~ Merge(a) + Merge(b) + Merge(c) + x", hopeless, method="exhaustive", criterion="aic"
+    ).selection
     assert time.perf_counter() - started < 2
     assert (selection.optimal, selection.stopped) == (False, "interruption")
     assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler

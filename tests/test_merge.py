@@ -1,12 +1,12 @@
 """The Merge term by itself."""
 
 import numpy as np
+import oracle
 import pandas as pd
 import pytest
 from patsy import PatsyError, build_design_matrices, dmatrix
 
 import catmerge
-import oracle
 from catmerge import Merge  # noqa: F401
 
 SHAPES = ["{}", "0 + {}", "{}:x", "{} * b", "{}:b", "b / {}", "x + {} * x"]
@@ -14,11 +14,28 @@ BACKWARDS = [f"a{i:02d}" for i in reversed(range(6))]
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("inner", ["C(a)", "a", "C(a_code)", "C(a, Sum)", "C(a, Helmert)", "C(a, Poly)", "C(a, Treatment('a02'))", "C(a, Treatment(3))", "C(a, Sum('a01'))", "C(a, levels=BACKWARDS)", "C(a, np.eye(6)[:, 1:])"])
+@pytest.mark.parametrize(
+    "inner",
+    [
+        "C(a)",
+        "a",
+        "C(a_code)",
+        "C(a, Sum)",
+        "C(a, Helmert)",
+        "C(a, Poly)",
+        "C(a, Treatment('a02'))",
+        "C(a, Treatment(3))",
+        "C(a, Sum('a01'))",
+        "C(a, levels=BACKWARDS)",
+        "C(a, np.eye(6)[:, 1:])",
+    ],
+)
 def test_unsearched_it_is_c(data, shape, inner):
     ours, theirs = dmatrix(shape.format(f"Merge({inner})"), data), dmatrix(shape.format(inner), data)
     assert np.array_equal(ours, theirs)
-    assert [name.replace(f"Merge({inner})", inner) for name in ours.design_info.column_names] == theirs.design_info.column_names
+    assert [
+        name.replace(f"Merge({inner})", inner) for name in ours.design_info.column_names
+    ] == theirs.design_info.column_names
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -27,7 +44,9 @@ def test_unsearched_it_is_c(data, shape, inner):
 def test_groups_equal_a_hand_recoded_column(data, shape, contrast, merge):
     groups = [["a00", "a03"], ["a01"], ["a02", "a04", "a05"]]
     ours = dmatrix(shape.format(f"{merge}(C(a, {contrast}), {groups[::-1]})"), data)
-    assert np.array_equal(ours, dmatrix(shape.format(f"C(a, {contrast})"), oracle.recoded(data, {"a": groups})))
+    assert np.array_equal(
+        ours, dmatrix(shape.format(f"C(a, {contrast})"), oracle.recoded(data, {"a": groups}))
+    )
     assert np.array_equal(build_design_matrices([ours.design_info], data[7:8])[0], ours[7:8])
 
 
@@ -47,7 +66,10 @@ def test_missing_and_unseen():
     assert suffixes("Merge(g, missing='level')", data) == ["[T.b]", "[T.missing]"]
     assert suffixes("Merge(g, [['b', None]])", data) == ["[T.b+missing]"]
     new = pd.DataFrame({"g": ["b", "z"]})
-    built = {unseen: build_design_matrices([dmatrix(f"Merge(g, unseen='{unseen}')", data).design_info], new)[0] for unseen in ("nan", "base")}
+    built = {
+        unseen: build_design_matrices([dmatrix(f"Merge(g, unseen='{unseen}')", data).design_info], new)[0]
+        for unseen in ("nan", "base")
+    }
     assert built["nan"].tolist() == [[1, 1]]
     assert built["base"].tolist() == [[1, 1], [1, 0]]
 

@@ -5,6 +5,7 @@ import sys
 import time
 
 import numpy as np
+import oracle
 import pandas as pd
 import polars as pl
 import pytest
@@ -12,7 +13,6 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from patsy import PatsyError
 
-import oracle
 from catmerge import CatmergeError, CatmergeWarning, Merge, RuleError, step, step_merge  # noqa: F401
 
 Poisson = sm.families.Poisson
@@ -74,7 +74,9 @@ def test_loading_in_a_new_process(data, tmp_path, remove_data):
     expected = result.predict(pd.DataFrame({"a": ["a03"], "x": [2.0]}))[0]
     result.save(tmp_path / "fit.pickle", remove_data=remove_data)
     code = "import sys, pandas, statsmodels.api as sm; factor = 9; r = sm.load(sys.argv[1]); print(r.predict(pandas.DataFrame({'a': ['a03'], 'x': [2.0]}))[0])"
-    output = subprocess.run([sys.executable, "-c", code, tmp_path / "fit.pickle"], capture_output=True, text=True, check=True)
+    output = subprocess.run(
+        [sys.executable, "-c", code, tmp_path / "fit.pickle"], capture_output=True, text=True, check=True
+    )
     assert float(output.stdout) == pytest.approx(expected)
 
 
@@ -82,12 +84,19 @@ def test_an_unseen_level_is_named(tiny):
     with pytest.raises(PatsyError, match="g has the level 'd', which the fit never saw"):
         step_merge("y ~ Merge(g)", tiny).predict(pd.DataFrame({"g": ["d"]}))
     new = pd.DataFrame({"g": ["d", "c"]})
-    assert step_merge("y ~ Merge(g, unseen='nan')", tiny).predict(new).tolist() == pytest.approx([np.nan, 2.75], nan_ok=True)
+    assert step_merge("y ~ Merge(g, unseen='nan')", tiny).predict(new).tolist() == pytest.approx(
+        [np.nan, 2.75], nan_ok=True
+    )
     assert step_merge("y ~ Merge(g, unseen='base')", tiny).predict(new).tolist() == pytest.approx([0, 2.75])
 
 
 def test_missing_and_special_codes_go_where_their_data_say():
-    data = pd.DataFrame({"g": np.repeat([1, 2, 3, np.nan, -999], 30), "y": np.repeat([0, 5, 10, 10, 5], 30) + np.tile([-1, 0, 1], 50)})
+    data = pd.DataFrame(
+        {
+            "g": np.repeat([1, 2, 3, np.nan, -999], 30),
+            "y": np.repeat([0, 5, 10, 10, 5], 30) + np.tile([-1, 0, 1], 50),
+        }
+    )
     result = step_merge("y ~ Merge(g, ordered=True, special=[-999], missing='level')", data)
     assert oracle.as_sets(result.selection.groups) == oracle.as_sets({"g": [[1], [2, -999], [3, None]]})
     assert result.predict(pd.DataFrame({"g": [np.nan, -999]})).tolist() == pytest.approx([10, 5])
@@ -99,9 +108,14 @@ def test_missing_and_special_codes_go_where_their_data_say():
 
 @pytest.mark.parametrize("scale", [1, 1e-6, 1e6])
 def test_shares_are_of_weight(scale):
-    data = pd.DataFrame({"g": np.repeat(list("abc"), 4), "y": np.repeat([-50, 0, 9], 4) + np.tile([-0.1, 0.1], 6)})
+    data = pd.DataFrame(
+        {"g": np.repeat(list("abc"), 4), "y": np.repeat([-50, 0, 9], 4) + np.tile([-0.1, 0.1], 6)}
+    )
     weights = scale * np.repeat([1, 500, 500], 4)
-    assert step_merge("y ~ Merge(g, min_share=0.05)", data, weights=weights).selection.groups["g"] == [["a", "b"], ["c"]]
+    assert step_merge("y ~ Merge(g, min_share=0.05)", data, weights=weights).selection.groups["g"] == [
+        ["a", "b"],
+        ["c"],
+    ]
 
 
 def test_rules_in_conflict(tiny):
@@ -131,12 +145,16 @@ def test_ols_and_gaussian_glm_agree(tiny):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("family", "scale"), [(sm.families.Tweedie(var_power=1.5, eql=True), None), (Poisson(), "X2")])
+@pytest.mark.parametrize(
+    ("family", "scale"), [(sm.families.Tweedie(var_power=1.5, eql=True), None), (Poisson(), "X2")]
+)
 def test_quasi_likelihood(tiny, family, scale):
     fit = smf.glm("y ~ Merge(g)", tiny, family=family).fit(scale=scale)
     result = step_merge(fit, criterion="aic")
     assert result.selection.dispersion == pytest.approx(fit.scale, rel=1e-2)
-    assert result.selection.value == pytest.approx(result.deviance / fit.scale + 2 * len(result.params), rel=1e-2)
+    assert result.selection.value == pytest.approx(
+        result.deviance / fit.scale + 2 * len(result.params), rel=1e-2
+    )
     assert result.model.scaletype == fit.model.scaletype
 
 
@@ -162,9 +180,24 @@ def test_a_factor_that_goes():
 
 
 def test_levels_stay_data():
-    levels = ["a", "b", "a+b", "x:1", "it's", "a~b", "Zürich", "line\nbreak", "__import__('sys').exit(1)", "<b>&$x^$", 1, "1"]
+    levels = [
+        "a",
+        "b",
+        "a+b",
+        "x:1",
+        "it's",
+        "a~b",
+        "Zürich",
+        "line\nbreak",
+        "__import__('sys').exit(1)",
+        "<b>&$x^$",
+        1,
+        "1",
+    ]
     effects = [0, 0, 10, 20, 20, 30, 30, 40, 40, 50, 60, 70]
-    data = pd.DataFrame({"g": pd.Series(levels * 3, dtype=object), "y": np.tile(effects, 3) + np.repeat([-1, 0, 1], 12)})
+    data = pd.DataFrame(
+        {"g": pd.Series(levels * 3, dtype=object), "y": np.tile(effects, 3) + np.repeat([-1, 0, 1], 12)}
+    )
     result = step_merge(smf.ols("y ~ Merge(g)", data).fit())
     assert len(result.params) == 8 and result.params.index.is_unique
     assert result.predict(data[:12]).tolist() == pytest.approx(effects, abs=1e-9)
@@ -174,10 +207,19 @@ def test_levels_stay_data():
     result.selection.plot().figure.canvas.draw()
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "exhaustive"}, {"method": "ordered"}, {"direction": "both"}, {"direction": "forward"}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"method": "exhaustive"}, {"method": "ordered"}, {"direction": "both"}, {"direction": "forward"}],
+)
 def test_slopes_keep_levels_apart(options):
     x = np.tile(np.linspace(-1, 1, 21), 3)
-    data = pd.DataFrame({"g": np.repeat(list("abc"), 21), "x": x, "y": np.repeat([-3, 0, 3], 21) * x + np.tile(np.cos(9 * x[:21]), 3) / 3})
+    data = pd.DataFrame(
+        {
+            "g": np.repeat(list("abc"), 21),
+            "x": x,
+            "y": np.repeat([-3, 0, 3], 21) * x + np.tile(np.cos(9 * x[:21]), 3) / 3,
+        }
+    )
     assert len(step_merge("y ~ Merge(g) * x", data, **options).selection.groups["g"]) == 3
 
 
@@ -197,7 +239,14 @@ def test_an_exact_response_gives_the_smallest_exact_model(data, method, slope):
     data["y"] = 0.1 * (data.a_code % 2) + slope * data.x
     groups = step_merge("y ~ Merge(a) + Merge(b) + x", data, method=method, criterion="aic").selection.groups
     assert groups == {"a": [["a00", "a02", "a04"], ["a01", "a03", "a05"]], "b": [["b00", "b01", "b02"]]}
-    assert len(step_merge("y ~ Merge(a) + x", data.assign(y=slope * data.x + 0.1), method=method).selection.groups["a"]) == 1
+    assert (
+        len(
+            step_merge(
+                "y ~ Merge(a) + x", data.assign(y=slope * data.x + 0.1), method=method
+            ).selection.groups["a"]
+        )
+        == 1
+    )
 
 
 @pytest.mark.parametrize("method", ["auto", "stepwise", "exhaustive", "ordered"])
@@ -222,7 +271,12 @@ def test_close_moves_and_ties(data):
 @pytest.mark.parametrize("right", ["Merge(a) + x", "Merge(a) * x"])
 def test_scale_does_not_matter(data, right):
     expected = step_merge(f"y ~ {right}", data, criterion="aic").selection.groups
-    for changed in (data.assign(x=data.x + 1e9), data.assign(y=data.y * 1e-8), data.assign(y=data.y + 1e9), data.assign(y=data.y + 1e7 * data.x)):
+    for changed in (
+        data.assign(x=data.x + 1e9),
+        data.assign(y=data.y * 1e-8),
+        data.assign(y=data.y + 1e9),
+        data.assign(y=data.y + 1e7 * data.x),
+    ):
         assert step_merge(f"y ~ {right}", changed, criterion="aic").selection.groups == expected
 
 
@@ -234,7 +288,9 @@ FORMS = {
     "nullable codes": lambda d: d.assign(a=d.a_code.astype("Int64").mask(d.a.isna())),
     "category": lambda d: d.astype({"a": "category"}),
     "dates": lambda d: d.assign(a=pd.Series(DAYS[d.a_code]).mask(d.a.isna())),
-    "intervals": lambda d: d.assign(a=pd.cut(d.a_code.mask(d.a.isna()), np.arange(7) - 0.5).cat.as_unordered()),
+    "intervals": lambda d: d.assign(
+        a=pd.cut(d.a_code.mask(d.a.isna()), np.arange(7) - 0.5).cat.as_unordered()
+    ),
     "boolean": lambda d: d.assign(flag=d.flag.astype("boolean")),
     "polars": pl.from_pandas,
     "dict": lambda d: {name: d[name].to_numpy() for name in d},
@@ -248,8 +304,13 @@ def test_data_as_users_hold_it(data, form):
     expected, held = step_merge(formula, data), FORMS[form](data)
     result = step_merge(formula, held)
     assert result.params.tolist() == pytest.approx(expected.params.tolist())
-    assert result.selection.table().effect.tolist() == pytest.approx(expected.selection.table().effect.tolist())
-    assert result.selection.to_json().count("[") == expected.selection.to_json().count("[") or form == "intervals"
+    assert result.selection.table().effect.tolist() == pytest.approx(
+        expected.selection.table().effect.tolist()
+    )
+    assert (
+        result.selection.to_json().count("[") == expected.selection.to_json().count("[")
+        or form == "intervals"
+    )
     if isinstance(held, pd.DataFrame):
         assert result.predict(held[:1]).tolist() == pytest.approx(expected.predict(data[:1]).tolist())
         assert smf.ols(result.selection.formula, held).fit().llf == pytest.approx(expected.llf)
@@ -269,7 +330,10 @@ def test_subset_and_quoted_names(data):
 @pytest.mark.filterwarnings("ignore")
 def test_weightless_rows_are_absent_rows(data, kind, column):
     data.loc[(data.a == "a05") | (data.index < 20), [column, "count"]] = 0
-    result, expected = (step_merge(oracle.build(kind, "Merge(a) + x", own), criterion="aic") for own in (data, data[data[column] > 0]))
+    result, expected = (
+        step_merge(oracle.build(kind, "Merge(a) + x", own), criterion="aic")
+        for own in (data, data[data[column] > 0])
+    )
     assert result.selection.groups == expected.selection.groups
     assert result.aic == pytest.approx(expected.aic)
 
@@ -281,7 +345,12 @@ def test_weightless_rows_are_absent_rows(data, kind, column):
         ("y ~ a + x", {"x": np.inf}, {}, "x has infinite values"),
         ("np.log(amount) ~ a", {"amount": 0}, {}, "infinite values, as the log of 0"),
         ("y ~ a", {"w": -1}, {"weights": "w"}, "weights has infinite or negative"),
-        ("count ~ a", {"w": 0, "count": 2}, {"family": Poisson(), "exposure": "w"}, "no exposure, yet a response"),
+        (
+            "count ~ a",
+            {"w": 0, "count": 2},
+            {"family": Poisson(), "exposure": "w"},
+            "no exposure, yet a response",
+        ),
         ("y ~ a", {}, {"family": Poisson()}, "Poisson family needs values of 0 or more"),
         ("count ~ a", {}, {"family": sm.families.Binomial()}, "from 0 to 1"),
         ("count ~ a", {}, {"family": sm.families.Gamma()}, "above 0"),
@@ -292,7 +361,12 @@ def test_weightless_rows_are_absent_rows(data, kind, column):
         ("y ~ x", {}, {}, "nothing to search"),
         ("~ a", {}, {}, "no response"),
         ("y ~ C(Merge(a))", {}, {}, "Merge must be outermost"),
-        ("y ~ Merge(a, min_rows=5) + Merge(a, min_rows=9):x", {}, {}, "two Merge terms with different arguments"),
+        (
+            "y ~ Merge(a, min_rows=5) + Merge(a, min_rows=9):x",
+            {},
+            {},
+            "two Merge terms with different arguments",
+        ),
         ("y ~ a + I(x * np.nan)", {}, {}, r"I\(x \* np.nan\) is missing most often"),
     ],
 )
@@ -315,11 +389,22 @@ def test_separation_is_reported(data, kind):
 
 @pytest.mark.parametrize(
     ("right", "message"),
-    [("Merge(id)", "id looks like an identifier"), ("Merge(u) + Merge(v)", "the limit is"), ("Merge(u) * x", "the limit is")],
+    [
+        ("Merge(id)", "id looks like an identifier"),
+        ("Merge(u) + Merge(v)", "the limit is"),
+        ("Merge(u) * x", "the limit is"),
+    ],
 )
 def test_oversized_input_is_refused_quickly(right, message):
     rng = np.random.default_rng(0)
-    data = pd.DataFrame({"id": np.arange(90_000), "u": np.arange(90_000) % 9000, "v": np.arange(90_000) // 10, "x": rng.normal(size=90_000)})
+    data = pd.DataFrame(
+        {
+            "id": np.arange(90_000),
+            "u": np.arange(90_000) % 9000,
+            "v": np.arange(90_000) // 10,
+            "x": rng.normal(size=90_000),
+        }
+    )
     started = time.perf_counter()
     with pytest.raises(CatmergeError, match=message):
         step_merge(f"x ~ {right}", data)

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import oracle
 import pandas as pd
 import pytest
 import statsmodels.api as sm
@@ -10,7 +11,6 @@ import statsmodels.formula
 import statsmodels.formula.api as smf
 from statsmodels.iolib.summary2 import summary_col
 
-import oracle
 from catmerge import CatmergeError, Merge, UnsupportedModelError, read_groups, step_merge  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ModelWarning")
@@ -20,7 +20,9 @@ def assert_same_fit(result, expected, rel=1e-4):
     assert type(result) is type(expected)
     assert type(result.model) is type(expected.model)
     for name in ("params", "bse", "pvalues"):
-        assert getattr(result, name).to_numpy() == pytest.approx(getattr(expected, name).to_numpy(), rel=10 * rel, abs=rel)
+        assert getattr(result, name).to_numpy() == pytest.approx(
+            getattr(expected, name).to_numpy(), rel=10 * rel, abs=rel
+        )
 
 
 @pytest.mark.parametrize("kind", oracle.KINDS)
@@ -48,9 +50,13 @@ def test_every_kind_of_model(data, kind):
 def test_robust_errors_carry_over(data, kind, cov_type):
     data = data.assign(firm=np.arange(len(data)) % 40, x=data.x.mask(data.index < 5))
     keywords = {"cluster": {"groups": data.firm[5:]}, "HAC": {"maxlags": 2}}.get(cov_type)
-    options = {"cov_type": cov_type, "cov_kwds": keywords, "use_t": True} | ({"disp": False} if kind == "Logit" else {})
+    options = {"cov_type": cov_type, "cov_kwds": keywords, "use_t": True} | (
+        {"disp": False} if kind == "Logit" else {}
+    )
     result = step_merge(oracle.build(kind, "Merge(a) + x", data).fit(**options))
-    assert_same_fit(result, oracle.build(kind, "a + x", oracle.recoded(data, result.selection.groups)).fit(**options))
+    assert_same_fit(
+        result, oracle.build(kind, "a + x", oracle.recoded(data, result.selection.groups)).fit(**options)
+    )
 
 
 @pytest.fixture
@@ -63,21 +69,40 @@ def test_statsmodels_tools(data, pair):
     result, expected = pair
     plain = oracle.recoded(data, result.selection.groups)
     assert result.predict(data[5:6]).tolist() == pytest.approx(expected.predict(plain[5:6]).tolist())
-    pd.testing.assert_frame_equal(result.get_prediction(data[:4]).summary_frame(), expected.get_prediction(plain[:4]).summary_frame())
+    pd.testing.assert_frame_equal(
+        result.get_prediction(data[:4]).summary_frame(), expected.get_prediction(plain[:4]).summary_frame()
+    )
     for typ in (1, 2, 3):
-        assert sm.stats.anova_lm(result, typ=typ).loc["Merge(C(a))", "F"] == pytest.approx(sm.stats.anova_lm(expected, typ=typ).loc["a", "F"])
-    assert sm.stats.anova_lm(result, smf.ols("y ~ a + b + x", data).fit())["df_diff"][1] == 6 - len(result.selection.groups["a"])
-    assert result.t_test(f"{result.params.index[1]} = 0").tvalue.item() == pytest.approx(expected.tvalues.iloc[1])
-    assert result.wald_test_terms(scalar=True).table.pvalue.tolist() == pytest.approx(expected.wald_test_terms(scalar=True).table.pvalue.tolist())
-    assert result.get_influence().cooks_distance[0] == pytest.approx(expected.get_influence().cooks_distance[0])
-    assert len(result.t_test_pairwise("Merge(C(a))").result_frame) == len(expected.t_test_pairwise("a").result_frame)
+        assert sm.stats.anova_lm(result, typ=typ).loc["Merge(C(a))", "F"] == pytest.approx(
+            sm.stats.anova_lm(expected, typ=typ).loc["a", "F"]
+        )
+    assert sm.stats.anova_lm(result, smf.ols("y ~ a + b + x", data).fit())["df_diff"][1] == 6 - len(
+        result.selection.groups["a"]
+    )
+    assert result.t_test(f"{result.params.index[1]} = 0").tvalue.item() == pytest.approx(
+        expected.tvalues.iloc[1]
+    )
+    assert result.wald_test_terms(scalar=True).table.pvalue.tolist() == pytest.approx(
+        expected.wald_test_terms(scalar=True).table.pvalue.tolist()
+    )
+    assert result.get_influence().cooks_distance[0] == pytest.approx(
+        expected.get_influence().cooks_distance[0]
+    )
+    assert len(result.t_test_pairwise("Merge(C(a))").result_frame) == len(
+        expected.t_test_pairwise("a").result_frame
+    )
     assert result.params.index[1] in str(summary_col([result, expected]))
     assert result.get_robustcov_results("HC3").bse == pytest.approx(expected.HC3_se.to_numpy())
 
 
 def test_the_formula_refits(data, pair):
     result, _ = pair
-    for formula in (result.selection.formula, str(result.selection.formula), result.model.formula, str(result.model.formula)):
+    for formula in (
+        result.selection.formula,
+        str(result.selection.formula),
+        result.model.formula,
+        str(result.model.formula),
+    ):
         assert smf.ols(formula, data).fit().params.tolist() == pytest.approx(result.params.tolist())
 
 
@@ -93,17 +118,28 @@ def test_factors_are_wrapped_where_none_is(data):
     assert "these were searched: a, b" in str(selection)
 
 
-@pytest.mark.parametrize(("right", "left_over"), [("Merge(g):x", "x"), ("0 + Merge(g)", "1"), ("Merge(g) * x", "x"), ("0 + Merge(g):x", "0 + x")])
+@pytest.mark.parametrize(
+    ("right", "left_over"),
+    [("Merge(g):x", "x"), ("0 + Merge(g)", "1"), ("Merge(g) * x", "x"), ("0 + Merge(g):x", "0 + x")],
+)
 def test_a_fused_factor_is_the_constant(data, right, left_over):
     thrice = pd.concat([data.assign(g=level) for level in "pqr"])
     assert step_merge(f"y ~ {right}", thrice).selection.formula == f"y ~ {left_over}"
 
 
-@pytest.mark.parametrize("right", ["Merge(C(region))", "Merge(C(region)) * Merge(C(kind))", "Merge(C(region)) * x"])
+@pytest.mark.parametrize(
+    "right", ["Merge(C(region))", "Merge(C(region)) * Merge(C(kind))", "Merge(C(region)) * x"]
+)
 def test_summary_stays_narrow(right):
     rng = np.random.default_rng(0)
     a, b = rng.integers(30, size=6000), rng.integers(8, size=6000)
-    data = pd.DataFrame({"region": [f"the rather long and always identical name of region {i}" for i in a], "kind": [f"kind number {i}" for i in b], "x": rng.normal(size=6000)})
+    data = pd.DataFrame(
+        {
+            "region": [f"the rather long and always identical name of region {i}" for i in a],
+            "kind": [f"kind number {i}" for i in b],
+            "x": rng.normal(size=6000),
+        }
+    )
     data["y"] = a % 3 + (a % 3) * (b % 2) + rng.normal(size=6000)
     result = step_merge(f"y ~ {right}", data)
     assert max(map(len, str(result.summary()).splitlines())) <= 140
@@ -112,7 +148,9 @@ def test_summary_stays_narrow(right):
 
 
 def test_table(data):
-    result = step_merge("count ~ Merge(a) + x", data, family=sm.families.Poisson(), exposure="w", criterion="bic")
+    result = step_merge(
+        "count ~ Merge(a) + x", data, family=sm.families.Poisson(), exposure="w", criterion="bic"
+    )
     table = result.selection.table().set_index("level")
     totals = data.groupby("a").agg(rows=("w", "size"), exposure=("w", "sum"), events=("count", "sum"))
     assert table[list(totals)].to_numpy() == pytest.approx(totals.to_numpy())
@@ -120,12 +158,16 @@ def test_table(data):
     for level, row in table[table.effect != 0].iterrows():
         name = f"Merge(a)[T.{row.group}]"
         assert level in name
-        assert row[["relativity", "relativity_low", "relativity_high"]].tolist() == pytest.approx([np.exp(result.params[name]), *intervals.loc[name]])
+        assert row[["relativity", "relativity_low", "relativity_high"]].tolist() == pytest.approx(
+            [np.exp(result.params[name]), *intervals.loc[name]]
+        )
 
     alone = oracle.fit("poisson", "0 + a + x", data)
     weights = alone.mu @ alone.model.exog[:, :6] * (table.effect == 0).to_numpy()
     contrast = alone.t_test(np.c_[np.eye(6) - weights / weights.sum(), np.zeros(6)])
-    assert table[["unmerged", "unmerged_low", "unmerged_high"]].to_numpy() == pytest.approx(np.c_[contrast.effect, contrast.conf_int()], abs=1e-5)
+    assert table[["unmerged", "unmerged_low", "unmerged_high"]].to_numpy() == pytest.approx(
+        np.c_[contrast.effect, contrast.conf_int()], abs=1e-5
+    )
     assert "odds_ratio" in step_merge(oracle.build("Logit", "a", data)).selection.table()
     assert "relativity" not in step_merge("y ~ a", data).selection.table()
 
@@ -139,7 +181,9 @@ def test_table_with_an_interaction(data):
 def test_transform_and_manual_override(data, pair, tmp_path):
     result, _ = pair
     transformed = result.selection.transform(data)
-    assert smf.ols("y ~ a + b + x", transformed).fit().params.tolist() == pytest.approx(result.params.tolist())
+    assert smf.ols("y ~ a + b + x", transformed).fit().params.tolist() == pytest.approx(
+        result.params.tolist()
+    )
     assert data.a.nunique() == 6
     text = result.selection.to_json(tmp_path / "groups.json")
     groups = read_groups(tmp_path / "groups.json")["a"]
@@ -174,7 +218,10 @@ def test_plots(data):
         (lambda d: smf.gls("y ~ a", d), "cannot search a GLS"),
         (lambda d: smf.negativebinomial("count ~ a", d), "cannot search a NegativeBinomial"),
         (lambda d: smf.ols("y ~ a", d).fit_regularized(alpha=0.1), "regularized or constrained"),
-        (lambda d: smf.logit("hit ~ a", d).fit_regularized(alpha=0.1, disp=False), "regularized or constrained"),
+        (
+            lambda d: smf.logit("hit ~ a", d).fit_regularized(alpha=0.1, disp=False),
+            "regularized or constrained",
+        ),
         (lambda d: smf.glm("y ~ a + x", d).fit_constrained("x = 0"), "regularized or constrained"),
         (lambda d: d, "cannot search a DataFrame"),
     ],

@@ -4,10 +4,10 @@ from functools import cache
 from itertools import combinations
 
 import numpy as np
+import oracle
 import pandas as pd
 import pytest
 
-import oracle
 from catmerge import CatmergeError, Merge, RuleError, step_merge  # noqa: F401
 from catmerge._search import auto
 
@@ -26,7 +26,12 @@ RULES = {
     "min_share": {"min_share": 0.22},
     "groups": {"groups": [[3, 4]]},
 }
-PAIRS = [pair for pair in combinations(RULES, 2) if len({"neighbors", "monotone", "ordered"} & {*RULES[pair[0]], *RULES[pair[1]]}) < 2 or "neighbors" not in pair]
+PAIRS = [
+    pair
+    for pair in combinations(RULES, 2)
+    if len({"neighbors", "monotone", "ordered"} & {*RULES[pair[0]], *RULES[pair[1]]}) < 2
+    or "neighbors" not in pair
+]
 PAIRS.remove(("increasing", "decreasing"))
 
 
@@ -34,7 +39,9 @@ PAIRS.remove(("increasing", "decreasing"))
 def enumerated(kind, right):
     data = oracle.simulate(11, rows=240, levels=(6,), spread=0.6).assign(a=lambda d: d.a_code)
     fits = oracle.enumerate_fits(kind, right, data, "a")
-    effects = [[fit.params.get(f"a[T.g{g:03d}]", 0.0) for g in range(len(groups["a"]))] for groups, fit in fits]
+    effects = [
+        [fit.params.get(f"a[T.g{g:03d}]", 0.0) for g in range(len(groups["a"]))] for groups, fit in fits
+    ]
     return data, [(groups["a"], own, fit.aic) for (groups, fit), own in zip(fits, effects, strict=True)]
 
 
@@ -52,7 +59,12 @@ def obeys(rules, groups, effects, data, has_exposure):
     if rules.get("ordered") or rules.get("monotone"):
         edges = list(zip(line, line[1:], strict=False))
     share = data.w if has_exposure else pd.Series(1.0, data.index)
-    sizes = {"min_rows": 1 + 0 * data.w, "min_events": data["count"], "min_exposure": data.w, "min_share": share / share.sum()}
+    sizes = {
+        "min_rows": 1 + 0 * data.w,
+        "min_events": data["count"],
+        "min_exposure": data.w,
+        "min_share": share / share.sum(),
+    }
     steps = np.diff([effects[group_of[level]] for level in line])
     return all([
         not edges or all(is_connected([level for level in group if level in line], edges) for group in groups),
@@ -69,16 +81,27 @@ def check(names, kind, right, monkeypatch):
     if kind == "ols" and {"min_events", "min_exposure"} & set(rules):
         kind = "poisson"
     data, fits = enumerated(kind, right)
-    allowed = {frozenset(map(frozenset, groups)): aic for groups, effects, aic in fits if obeys(rules, groups, effects, data, kind == "poisson")}
+    allowed = {
+        frozenset(map(frozenset, groups)): aic
+        for groups, effects, aic in fits
+        if obeys(rules, groups, effects, data, kind == "poisson")
+    }
     builder, left, arguments = oracle.KINDS[kind]
-    model = builder(f"{left} ~ {right.replace('a', 'Merge(a, **rules)')}", data, **arguments | ({"exposure": data.w} if arguments else {}))
+    model = builder(
+        f"{left} ~ {right.replace('a', 'Merge(a, **rules)')}",
+        data,
+        **arguments | ({"exposure": data.w} if arguments else {}),
+    )
     if not allowed:
         for options in ({}, {"method": "exhaustive"}, {"direction": "both"}):
             with pytest.raises(RuleError, match="No grouping"):
                 step_merge(model, criterion="aic", **options)
         return
     for options in ({}, {"direction": "backward"}, {"direction": "forward"}, {"direction": "both"}):
-        assert frozenset(oracle.as_sets(step_merge(model, criterion="aic", **options).selection.groups)["a"]) in allowed
+        assert (
+            frozenset(oracle.as_sets(step_merge(model, criterion="aic", **options).selection.groups)["a"])
+            in allowed
+        )
     monkeypatch.setattr(auto, "search", lambda run: run.offer(run.visit(run.space.smallest), "start"))
     selection = step_merge(model, criterion="aic", method="exhaustive").selection
     assert selection.optimal
@@ -113,14 +136,20 @@ def test_order_comes_from_categories_levels_or_numbers():
 
 def test_ordered_and_map_counts_in_the_extended_bic(data):
     result = step_merge("y ~ Merge(a_code, ordered=True)", data)
-    assert result.selection.value == pytest.approx(result.bic + oracle.extension(result.selection.groups, ["a_code"]))
+    assert result.selection.value == pytest.approx(
+        result.bic + oracle.extension(result.selection.groups, ["a_code"])
+    )
     line = [(i, i + 1) for i in range(5)]  # noqa: F841
-    assert step_merge("y ~ Merge(a_code, neighbors=line)", data).selection.value == pytest.approx(result.selection.value)
+    assert step_merge("y ~ Merge(a_code, neighbors=line)", data).selection.value == pytest.approx(
+        result.selection.value
+    )
 
 
 def test_a_large_map_gives_connected_groups():
     side, rng = 16, np.random.default_rng(0)
-    edges = [(i, i + 1) for i in range(side**2) if (i + 1) % side] + [(i, i + side) for i in range(side**2 - side)]
+    edges = [(i, i + 1) for i in range(side**2) if (i + 1) % side] + [
+        (i, i + side) for i in range(side**2 - side)
+    ]
     cell = rng.integers(side**2, size=30_000)
     truth = (cell % side >= 8) + 2 * (cell // side >= 8)
     data = pd.DataFrame({"cell": cell, "x": rng.normal(size=len(cell))})
@@ -155,15 +184,31 @@ def test_base_group(data):
 @pytest.mark.parametrize(
     ("term", "options", "message"),
     [
-        ("Merge(a_code, neighbors=RING)", {"method": "ordered"}, "method='ordered' cannot honour neighbors for a_code"),
+        (
+            "Merge(a_code, neighbors=RING)",
+            {"method": "ordered"},
+            "method='ordered' cannot honour neighbors for a_code",
+        ),
         ("Merge(a, min_rows=5)", {"method": "lasso"}, "method='lasso' cannot honour min_rows"),
         ("Merge(a_code, monotone='increasing')", {"method": "ordered-lasso"}, "cannot honour monotone"),
-        ("Merge(a_code, monotone='increasing') * x", {}, "monotone has no meaning for a_code, which is in an interaction"),
+        (
+            "Merge(a_code, monotone='increasing') * x",
+            {},
+            "monotone has no meaning for a_code, which is in an interaction",
+        ),
         ("Merge(a, min_events=5)", {}, "min_events needs a Poisson or binomial model"),
         ("Merge(a, min_exposure=5)", {}, "min_exposure needs exposure="),
         ("Merge(a, min_rows=5000, max_groups=3)", {}, "No grouping of a can meet min_rows\\."),
-        ("Merge(a, apart=[['a00', 'a01', 'a02']], max_groups=2, min_rows=2)", {}, "meet apart and max_groups together"),
-        ("Merge(a, [['a00', 'a01']], apart=[['a00', 'a01']])", {}, "groups joins 'a00' and 'a01' of a, which apart separates"),
+        (
+            "Merge(a, apart=[['a00', 'a01', 'a02']], max_groups=2, min_rows=2)",
+            {},
+            "meet apart and max_groups together",
+        ),
+        (
+            "Merge(a, [['a00', 'a01']], apart=[['a00', 'a01']])",
+            {},
+            "groups joins 'a00' and 'a01' of a, which apart separates",
+        ),
         ("Merge(a, apart=[['a00', 'a0l']])", {}, "apart lists 'a0l', which is no level of a. Did you mean"),
         ("Merge(a_code, neighbors=[(0, 1), (2, 3)])", {}, "neighbors does not mention 4, 5"),
         ("Merge(a_code, [[0, 2]], ordered=True)", {}, "groups joins levels of a_code that ordered"),

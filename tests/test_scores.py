@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
+import oracle
 import pytest
 from scipy.special import stirling2
 
-import oracle
 from catmerge._api.settings import Settings
 from catmerge._api.solve import start_run
 from catmerge._core.counting import log_stirling
@@ -19,14 +19,22 @@ from catmerge._search.profile import Profile
 
 
 def start(kind, right, data, criterion="bic"):
-    prepared = prepare(*read_source(oracle.build(kind, oracle.wrap(right, "ab"), data), None, {}), {}, None, "strong", "all")
+    prepared = prepare(
+        *read_source(oracle.build(kind, oracle.wrap(right, "ab"), data), None, {}), {}, None, "strong", "all"
+    )
     return prepared, start_run(prepared.problem, Settings("all", "auto", criterion))
 
 
 def random_grouping(prepared, run, rng):
-    labels = {j: rng.integers(0, max(2, rules.n_levels - 1), rules.n_levels) for j, rules in enumerate(run.space.rules)}
+    labels = {
+        j: rng.integers(0, max(2, rules.n_levels - 1), rules.n_levels)
+        for j, rules in enumerate(run.space.rules)
+    }
     groups = {
-        name: [[own[0] for own, label in zip(prepared.levels(j), labels[j], strict=True) if label == g] for g in set(labels[j])]
+        name: [
+            [own[0] for own, label in zip(prepared.levels(j), labels[j], strict=True) if label == g]
+            for g in set(labels[j])
+        ]
         for j, name in enumerate(prepared.catalogue.variables)
     }
     return run.space.largest.regroup(labels), groups

@@ -3,12 +3,12 @@
 from itertools import chain, combinations
 
 import numpy as np
+import oracle
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
 
-import oracle
 from catmerge import CatmergeError, add1, drop1, step, step_merge
 
 pytestmark = pytest.mark.filterwarnings("ignore::catmerge.CatmergeWarning")
@@ -19,7 +19,12 @@ def subsets(terms):
 
 
 def is_hierarchical(chosen, offered):
-    return all(other in chosen for term in chosen for other in offered if set(other.split(":")) < set(term.split(":")))
+    return all(
+        other in chosen
+        for term in chosen
+        for other in offered
+        if set(other.split(":")) < set(term.split(":"))
+    )
 
 
 @pytest.fixture
@@ -27,10 +32,18 @@ def parabola():
     rng = np.random.default_rng(1)
     x = np.linspace(-2, 2, 100)
     noise = rng.normal(size=50)
-    return pd.DataFrame({"x": x, "g": np.r_[np.tile(["p", "q"], 25), np.tile(["q", "p"], 25)], "y": x**2 + np.r_[noise, noise[::-1]]})
+    return pd.DataFrame(
+        {
+            "x": x,
+            "g": np.r_[np.tile(["p", "q"], 25), np.tile(["q", "p"], 25)],
+            "y": x**2 + np.r_[noise, noise[::-1]],
+        }
+    )
 
 
-@pytest.mark.parametrize("square", ["I(x ** 2)", "I(x * x)", "np.power(x, 2)", "np.square(x)", "I(x ** 2 / 10)"])
+@pytest.mark.parametrize(
+    "square", ["I(x ** 2)", "I(x * x)", "np.power(x, 2)", "np.square(x)", "I(x ** 2 / 10)"]
+)
 @pytest.mark.parametrize("method", ["stepwise", "exhaustive", "auto"])
 def test_strong_hierarchy_keeps_lower_powers(parabola, square, method):
     fit = smf.ols(f"y ~ x + {square}", parabola).fit()
@@ -50,7 +63,9 @@ def test_splines_and_factors_move_whole(data):
     table = drop1(smf.ols("y ~ bs(x, df=4) + a", data).fit(), test="F")
     expected = oracle.sm.stats.anova_lm(smf.ols("y ~ bs(x, df=4) + a", data).fit(), typ=2)
     for term in ("a", "bs(x, df=4)"):
-        assert table.loc[term, ["Df", "Sum of Sq", "F value", "Pr(>F)"]].tolist() == pytest.approx(expected.loc[term, ["df", "sum_sq", "F", "PR(>F)"]].tolist())
+        assert table.loc[term, ["Df", "Sum of Sq", "F value", "Pr(>F)"]].tolist() == pytest.approx(
+            expected.loc[term, ["df", "sum_sq", "F", "PR(>F)"]].tolist()
+        )
 
 
 def test_likelihood_ratio_tables_and_search(data):
@@ -72,8 +87,12 @@ def test_best_subsets_equal_enumeration(kind, hierarchy, offered):
     for chosen in subsets(offered):
         if hierarchy == "none" or is_hierarchical(chosen, offered):
             fit = oracle.fit(kind, " + ".join(["1", *chosen]), data)
-            best[oracle.rank_of(fit)] = min(best.get(oracle.rank_of(fit), np.inf), oracle.textbook(fit, "aic"))
-    selection = step(oracle.build(kind, " + ".join(offered), data), method="exhaustive", hierarchy=hierarchy).selection
+            best[oracle.rank_of(fit)] = min(
+                best.get(oracle.rank_of(fit), np.inf), oracle.textbook(fit, "aic")
+            )
+    selection = step(
+        oracle.build(kind, " + ".join(offered), data), method="exhaustive", hierarchy=hierarchy
+    ).selection
     assert selection.optimal
     assert selection.by_size["value"].to_dict() == pytest.approx(best, abs=1e-4)
     assert selection.value == pytest.approx(min(best.values()), abs=1e-4)
@@ -85,7 +104,11 @@ def test_terms_and_groupings_together(kind, seed):
     data, offered = oracle.simulate(seed, rows=90, levels=(4,)), ["a", "x", "z", "a:x"]
     data["y"] += 0.4 * data.x * (data.a_code == 1)
     chosen = [" + ".join(["1", *own]) for own in subsets(offered) if is_hierarchical(own, offered)]
-    optimum = min(oracle.textbook(fit, "aic") for right in chosen for _, fit in oracle.enumerate_fits(kind, right, data, "a"))
+    optimum = min(
+        oracle.textbook(fit, "aic")
+        for right in chosen
+        for _, fit in oracle.enumerate_fits(kind, right, data, "a")
+    )
     model, options = oracle.build(kind, "1", data), {"scope": "~ Merge(a) * x + z", "criterion": "aic"}
     for method in ("exhaustive", "auto"):
         result = step_merge(model, method=method, **options)
@@ -99,7 +122,11 @@ def test_terms_and_groupings_together(kind, seed):
 
 def linear_criteria(fit, full):
     leverage = np.einsum("ij,ji->i", fit.model.wexog, np.linalg.pinv(fit.model.wexog))
-    return {"cp": fit.ssr / full.scale + 2 * len(fit.params) - fit.nobs, "adjr2": fit.rsquared_adj, "press": np.sum((fit.wresid / (1 - leverage)) ** 2)}
+    return {
+        "cp": fit.ssr / full.scale + 2 * len(fit.params) - fit.nobs,
+        "adjr2": fit.rsquared_adj,
+        "press": np.sum((fit.wresid / (1 - leverage)) ** 2),
+    }
 
 
 @pytest.mark.parametrize("method", ["exhaustive", "auto", "stepwise", "ordered"])
@@ -107,7 +134,9 @@ def linear_criteria(fit, full):
 def test_linear_criteria(criterion, method):
     data = oracle.simulate(2, levels=(5,))
     full = oracle.fit("wls", "a + x", data)
-    values = [linear_criteria(fit, full)[criterion] for _, fit in oracle.enumerate_fits("wls", "a + x", data, "a")]
+    values = [
+        linear_criteria(fit, full)[criterion] for _, fit in oracle.enumerate_fits("wls", "a + x", data, "a")
+    ]
     result = step_merge(full, method=method, criterion=criterion)
     assert result.selection.value == pytest.approx(linear_criteria(result, full)[criterion])
     if method in ("exhaustive", "auto"):
@@ -118,10 +147,16 @@ def test_linear_criteria(criterion, method):
 @pytest.mark.parametrize("kind", ["ols", "poisson"])
 def test_each_backward_join_is_the_best_one(kind, right):
     data = oracle.simulate(4, rows=200, levels=(7,))
-    groups, expected = [[level] for level in sorted(set(data.a))], [oracle.fit(kind, right, data).bic if kind == "ols" else oracle.fit(kind, right, data).bic_llf]
+    groups, expected = (
+        [[level] for level in sorted(set(data.a))],
+        [oracle.fit(kind, right, data).bic if kind == "ols" else oracle.fit(kind, right, data).bic_llf],
+    )
     while len(groups) > 1:
         joined = [[a + b, *(g for g in groups if g not in (a, b))] for a, b in combinations(groups, 2)]
-        value, groups = min((oracle.textbook(oracle.fit(kind, right, oracle.recoded(data, {"a": own})), "bic"), own) for own in joined)
+        value, groups = min(
+            (oracle.textbook(oracle.fit(kind, right, oracle.recoded(data, {"a": own})), "bic"), own)
+            for own in joined
+        )
         if value > expected[-1]:
             break
         expected.append(value)

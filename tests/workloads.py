@@ -44,7 +44,10 @@ class Workload:
     def arguments(self):
         if self.family is None:
             return {}
-        return {"family": getattr(sm.families, self.family)(), "offset": self.offset and self.data[self.offset]}
+        return {
+            "family": getattr(sm.families, self.family)(),
+            "offset": self.offset and self.data[self.offset],
+        }
 
     def model(self, formula):
         return (smf.glm if self.family else smf.ols)(formula, self.data, **self.arguments())
@@ -77,7 +80,9 @@ def planted(seed, rows, sizes, step, slopes=(), family=None):
         "Binomial": lambda: rng.binomial(1, 1 / (1 + np.exp(0.5 - eta))),
         "Poisson": lambda: rng.poisson(np.exp(eta)),
     }
-    return Workload(pd.DataFrame(data | {"y": draw[family]()}), "y", factors, list(data)[len(sizes) :], family)
+    return Workload(
+        pd.DataFrame(data | {"y": draw[family]()}), "y", factors, list(data)[len(sizes) :], family
+    )
 
 
 def confounded(seed, levels, rows, n_groups, step, family=None):
@@ -86,7 +91,11 @@ def confounded(seed, levels, rows, n_groups, step, family=None):
     level = rng.choice(levels, rows, p=rng.dirichlet(np.full(levels, 5.0)))
     x = rng.normal(size=(rows, 3)) + rng.normal(size=(levels, 3))[level]
     eta = step * (rng.integers(n_groups, size=levels) - (n_groups - 1) / 2)[level] + x @ [0.2, -0.1, 0.1]
-    draw = {None: rng.normal, "Poisson": lambda e: rng.poisson(np.exp(e)), "Binomial": lambda e: rng.binomial(1, 1 / (1 + np.exp(-e)))}
+    draw = {
+        None: rng.normal,
+        "Poisson": lambda e: rng.poisson(np.exp(e)),
+        "Binomial": lambda e: rng.binomial(1, 1 / (1 + np.exp(-e))),
+    }
     data = pd.DataFrame(x, columns=["x1", "x2", "x3"]).assign(g=level, y=draw[family](eta))
     return Workload(data, "y", ["g"], ["x1", "x2", "x3"], family)
 
@@ -116,9 +125,22 @@ _REAL = {
         "Neighborhood MS_SubClass Exterior_1st Overall_Cond Condition_1 Sale_Type Foundation",
         "np.log(Gr_Liv_Area) np.log(Lot_Area) Year_Built Garage_Cars",
     ),
-    "lending": ("modeldata::lending_club", "bad", "sub_grade addr_state emp_length", "np.log(funded_amnt) inq_last_6mths", "Binomial"),
+    "lending": (
+        "modeldata::lending_club",
+        "bad",
+        "sub_grade addr_state emp_length",
+        "np.log(funded_amnt) inq_last_6mths",
+        "Binomial",
+    ),
     "diamonds": ("ggplot2::diamonds", "np.log(price)", "cut color clarity", "np.log(carat)"),
-    "datacar": (None, "numclaims", "veh_body veh_age gender area agecat", "veh_value", "Poisson", "log_exposure"),
+    "datacar": (
+        None,
+        "numclaims",
+        "veh_body veh_age gender area agecat",
+        "veh_value",
+        "Poisson",
+        "log_exposure",
+    ),
     "flights": ("nycflights13::flights", "arr_delay", "carrier dest origin month hour", "distance"),
     "wages": ("AER::CPS1988", "np.log(wage)", "education region ethnicity parttime", "experience"),
     "movies": ("ggplot2movies::movies", "rating", "year Drama Comedy", "np.log(length) np.log(votes)"),

@@ -12,7 +12,7 @@ from joblib import Parallel, delayed
 from tqdm import tqdm
 
 from .._core.candidate import Candidate
-from .._formula.labels import group_label, level_text
+from .._formula.labels import group_label
 from .._model.problem import Prepared, Problem, prepare
 from .._model.split import Splitter
 from .._model.writing import final_terms
@@ -131,7 +131,7 @@ def _count(prepared: Prepared, chosen: list[Candidate], groups: dict[str, list[l
             labels = candidate.labels[factor]
             shared += labels[:, None] == labels if space.n_groups(candidate)[factor] > 1 else 1
         names = pd.Index(
-            [own[0] if len(own) == 1 else group_label(list(map(level_text, own))) for own in levels],
+            [own[0] if len(own) == 1 else group_label(own) for own in levels],
             dtype=object,
         )
         group_of = {level: number for number, group in enumerate(groups[variable]) for level in group}

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -30,10 +31,10 @@ class Column:
     ordered: bool
     contrast: Any
 
-    def observed(self, rows: Any = slice(None)) -> list[Level]:
-        """The levels present in some rows, then None if a value is missing there."""
-        counts = np.bincount(self.codes[rows] + 1, minlength=len(self.levels) + 1)
-        return [self.levels[i] for i in np.flatnonzero(counts[1:])] + [None] * bool(counts[0])
+    def observed(self) -> list[Level]:
+        """The levels that occur, then None if a value is missing."""
+        counts = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)
+        return [self.levels[i] for i in np.flatnonzero(counts[1:]).tolist()] + [None] * bool(counts[0])
 
 
 def is_categorical(value: Any) -> bool:
@@ -60,19 +61,19 @@ def read_column(value: Any) -> Column:
         levels = found
     else:
         codes, uniques = pd.factorize(value)
-        found = [_plain(level) for level in pd.Series(uniques).tolist()]
-        declared = bool(found) and all(isinstance(level, bool) for level in found)
-        levels, ordered = (
-            [False, True] if declared else sort_levels(level for level in found if level == level),
-            False,
+        found = _each(
+            _plain, uniques.tolist() if uniques.dtype.kind not in "mM" else pd.Series(uniques).tolist()
         )
+        declared, ordered = set(map(type, found)) == {bool}, False
+        levels = [False, True] if declared else sort_levels(level for level in found if level == level)
     if given is not None:
-        levels, declared = [_plain(level) for level in given], True
-    index = level_index(levels)
-    place = [find(index, level) for level in found]
-    if given is not None and (strays := [found[i] for i in np.unique(codes) if i >= 0 and place[i] < 0]):
-        raise CatmergeError(f"{name} has {listing(strays)}, which levels= does not list. Add it there.")
-    return Column(name, np.array([*place, -1], np.int32)[codes], levels, declared, ordered, contrast)
+        levels, declared = _each(_plain, list(given)), True
+    if levels is not found:
+        place = find_all(level_index(levels), found)
+        if given is not None and (strays := [found[i] for i in np.unique(codes) if i >= 0 and place[i] < 0]):
+            raise CatmergeError(f"{name} has {listing(strays)}, which levels= does not list. Add it there.")
+        codes = np.array([*place, -1], np.int32)[codes]
+    return Column(name, codes.astype(np.int32, copy=False), levels, declared, ordered, contrast)
 
 
 def sort_levels(levels: Iterable[Level]) -> list[Level]:
@@ -81,6 +82,11 @@ def sort_levels(levels: Iterable[Level]) -> list[Level]:
         return sorted(levels)
     except TypeError:
         return sorted(levels, key=SortAnythingKey)
+
+
+def _each(convert: Callable[[Level], Level], levels: list[Level]) -> list[Level]:
+    """Text and integers need no conversion, and they are what factors with many levels hold."""
+    return levels if set(map(type, levels)) <= {str, int} else list(map(convert, levels))
 
 
 def _plain(level: Level) -> Level:
@@ -97,12 +103,26 @@ def literal(level: Level) -> Level:
     return None if pd.isna(level) is True else str(level)
 
 
-def level_index(levels: Iterable[Level], numbers: Iterable[int] | None = None) -> dict[Level, int]:
+def literals(levels: list[Level]) -> list[Level]:
+    return _each(literal, levels)
+
+
+def level_index(levels: list[Level], numbers: Iterable[int] | None = None) -> dict[Level, int]:
     """From each level, and its literal, to its position or to the number given for it."""
-    levels = list(levels)
     numbers = range(len(levels)) if numbers is None else list(numbers)
-    return dict(zip(map(literal, levels), numbers, strict=True)) | dict(zip(levels, numbers, strict=True))
+    index, written = dict(zip(levels, numbers, strict=True)), literals(levels)
+    return index if written is levels else dict(zip(written, numbers, strict=True)) | index
+
+
+def group_index(groups: list[list[Level]]) -> dict[Level, int]:
+    """From each level to the number of its group."""
+    numbers = np.repeat(np.arange(len(groups)), list(map(len, groups)))
+    return level_index(list(chain.from_iterable(groups)), numbers.tolist())
 
 
 def find(index: dict[Level, int], level: Level) -> int:
     return index[level] if level in index else index.get(literal(level), -1)
+
+
+def find_all(index: dict[Level, int], levels: list[Level]) -> list[int]:
+    return [index[level] if level in index else find(index, level) for level in levels]

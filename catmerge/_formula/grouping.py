@@ -11,7 +11,7 @@ import pandas as pd
 from patsy.contrasts import ContrastMatrix, Poly, Sum, Treatment
 
 from ..errors import CatmergeError, listing, suggest
-from .column import Column, Level, find, level_index, literal, sort_levels
+from .column import Column, Level, find, find_all, group_index, level_index, literals, sort_levels
 from .labels import distinct, group_label, level_text
 from .options import Options
 
@@ -29,16 +29,11 @@ class Grouping:
 
     @cached_property
     def index(self) -> dict[Level, int]:
-        levels = [level for group in self.groups for level in group]
-        return level_index(
-            levels, np.repeat(np.arange(len(self.groups)), list(map(len, self.groups))).tolist()
-        )
+        return group_index(self.groups)
 
     @cached_property
     def labels(self) -> list[str]:
-        texts = ([level_text(level) for level in group] for group in self.groups)
-        own = [parts[0] if len(parts) == 1 else group_label(parts) for parts in texts]
-        return distinct([name or label for name, label in zip(self.names, own, strict=True)])
+        return distinct([name or _label(group) for name, group in zip(self.names, self.groups, strict=True)])
 
     @cached_property
     def categories(self) -> pd.Index:
@@ -47,9 +42,7 @@ class Grouping:
 
     def numbers(self, column: Column) -> np.ndarray:
         """The group of each level, then of missing values; -1 where there is none."""
-        return np.array(
-            [*(find(self.index, level) for level in column.levels), self.index.get(None, -1)], np.int32
-        )
+        return np.array([*find_all(self.index, column.levels), self.index.get(None, -1)], np.int32)
 
     def recode(self, column: Column) -> pd.Categorical:
         numbers = self.numbers(column)
@@ -70,11 +63,16 @@ class Grouping:
         return recoded
 
 
+def _label(group: list[Level]) -> str:
+    return level_text(group[0]) if len(group) == 1 else group_label(group)
+
+
 def learn(column: Column, options: Options, keep_absent: bool = False) -> Grouping:
     """The grouping that the options describe, on this column's levels."""
     observed = column.observed()
     listed = [
-        (name, [None if literal(level) is None else level for level in own]) for name, own in options.listed
+        (name, [None if text is None else level for level, text in zip(own, literals(own), strict=True)])
+        for name, own in options.listed
     ]
     has_missing = any(None in own for _, own in listed) or (
         options.missing == "level" and None in observed[-1:]
@@ -95,7 +93,7 @@ def _arrange(
 ) -> tuple[list[list[Level]], list[str | None]]:
     known = level_index(column.levels)
     flat = [level for _, own in listed for level in own]
-    place = [find(known, level) for level in flat]
+    place = find_all(known, flat)
     flat = [column.levels[i] if i >= 0 else level for level, i in zip(flat, place, strict=True)]
     taken = set(flat)
     if len(taken) < len(flat):

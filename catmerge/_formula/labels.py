@@ -12,18 +12,19 @@ def level_text(level: Level) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
 
 
-def group_label(parts: Sequence[str], width: int = WIDTH) -> str:
-    """The parts joined by `+`, with a count in place of those that do not fit.
+def group_label(levels: Sequence[Level], width: int = WIDTH) -> str:
+    """The levels joined by `+`, with a count in place of those that do not fit.
 
     >>> group_label(["east", "north", "south", "west"], 18)
     'east+north+2 more'
     """
-    if len(parts) <= width and len(whole := "+".join(parts)) <= width:
+    parts = [level_text(level) for level in levels[:width]]
+    if len(levels) <= width and len(whole := "+".join(parts)) <= width:
         return whole
-    for shown in range(min(len(parts) - 1, width // 2), 0, -1):
-        if len(label := "+".join([*parts[:shown], f"{len(parts) - shown} more"])) <= width:
+    for shown in range(min(len(levels) - 1, width // 2), 0, -1):
+        if len(label := "+".join([*parts[:shown], f"{len(levels) - shown} more"])) <= width:
             return label
-    rest = f"+{len(parts) - 1} more" if len(parts) > 1 else ""
+    rest = f"+{len(levels) - 1} more" if len(levels) > 1 else ""
     return f"{parts[0][: max(1, width - len(rest) - 2)]}..{rest}"
 
 

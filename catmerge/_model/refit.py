@@ -19,6 +19,8 @@ from .factors import Categorical, Evaluated, Numeric, raw_value
 from .problem import Prepared
 from .source import ROW_KEYWORDS, Source
 
+_WORTH_PRECODING = 2000  # rows
+
 
 def refit(
     prepared: Prepared, formula: Formula, codes: set[str], rows: Ints, eta: Floats | None = None
@@ -31,7 +33,10 @@ def refit(
         arguments = {name: np.where(np.isin(kept, rows), values, 1.0) for name, values in arguments.items()}
     if source.kind == "GLM":
         arguments["family"] = copy.deepcopy(source.family)
-    model = compat.MODELS[source.kind].from_formula(formula, frame, **arguments)
+    model = compat.MODELS[source.kind].from_formula(
+        formula, _precoded(prepared, codes, frame, rows, kept), **arguments
+    )
+    model.data.frame = frame
 
     fitting = dict(source.fit_arguments)
     if "cov_kwds" in fitting:
@@ -44,6 +49,28 @@ def refit(
     if eta is not None:
         fitting["start_params"] = _least_squares(model.exog, eta)
     return model.fit(**fitting)
+
+
+def _precoded(
+    prepared: Prepared, codes: set[str], frame: pd.DataFrame, rows: Ints, kept: Ints
+) -> pd.DataFrame:
+    """The frame with factor columns as Categoricals, since patsy reads each several times."""
+    if len(rows) < _WORTH_PRECODING or len(kept) > len(rows):
+        return frame
+    factors = [*prepared.left.values(), *(prepared.catalogue.factors[code] for code in codes)]
+    plain = [
+        f for f in factors if isinstance(f, Categorical) and f.variable in frame and not f.column.declared
+    ]
+    otherwise_used = set().union(
+        *(syntax.names_in(f.code) for f in factors if not any(f is own for own in plain))
+    )
+    frame = frame.copy(deep=False)
+    for column in (f.column for f in plain if f.variable not in otherwise_used):
+        own = column.codes if len(rows) == len(column.codes) else column.codes[rows]
+        levels = pd.Index(column.levels, dtype=object, tupleize_cols=False)
+        coded = pd.Categorical.from_codes(own, levels, validate=False)
+        frame[column.name] = coded if own is column.codes else coded.remove_unused_categories()
+    return frame
 
 
 def _codes(key: str, values: np.ndarray) -> np.ndarray:

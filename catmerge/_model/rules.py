@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.arrays import Ints
 from .._core.rules import Rules
-from .._formula.column import Level, find, level_index, literal
+from .._formula.column import Level, find, group_index, level_index, literal
 from .._formula.options import MINIMUMS, Options
 from ..errors import CatmergeError, RuleError, listing, suggest
 from .factors import Categorical
@@ -21,11 +21,8 @@ def read_rules(factor: Categorical, present: Ints, sign: int) -> Rules:
     `sign` is -1 where the mean falls as the linear predictor rises.
     """
     options, column, name = factor.options or Options(), factor.column, factor.variable
-    groups = [factor.grouping.groups[number] for number in present]
-    index = level_index(
-        [level for group in groups for level in group],
-        np.repeat(np.arange(len(groups)), list(map(len, groups))),
-    )
+    groups = [factor.grouping.groups[number] for number in present.tolist()]
+    index = group_index(groups)
 
     def number(rule: str, level: Level) -> int:
         if (

@@ -12,10 +12,10 @@ from patsy import EvalFactor
 from .._core.arrays import Ints
 from .._core.candidate import Candidate, members
 from .._formula import syntax
-from .._formula.column import Level, find, level_index, literal
+from .._formula.column import Level, find, level_index, literal, literals
 from .._formula.formula import Formula
 from .._formula.grouping import Grouping
-from .._formula.labels import WIDTH, distinct, group_label, level_text
+from .._formula.labels import WIDTH, distinct, group_label
 from .._formula.syntax import TermCodes
 from .factors import Categorical
 from .problem import Prepared
@@ -83,7 +83,7 @@ class Writer:
                 for group in groups
             ]
         pieces = [[name] if name else group for name, group in zip(given.names, given.groups, strict=True)]
-        texts = ([level_text(piece) for part in own for piece in pieces[part]] for own in parts)
+        texts = ([piece for part in own for piece in pieces[part]] for own in parts)
         width = self._label_width(code)
         names = distinct([group_label(own, width) for own in texts])
 
@@ -141,7 +141,7 @@ class Writer:
             names[spelling[code]] = factors[code].name
             shown = [
                 factors[code].code,
-                _text([list(map(literal, group)) for group in arguments["groups"].values()]),
+                _text(list(map(literals, arguments["groups"].values()))),
             ]
             shown += [
                 f"{key}={_text(literal(arguments[key]))}" for key in ("unseen", "base") if key in arguments

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._formula.column import literal
+from .._formula.column import literals
 from .._storage import FORMAT_VERSION, check_version
 from ..errors import CatmergeError
 
@@ -25,8 +25,7 @@ def to_json(selection: Selection, factors: dict[str, dict[str, Any]]) -> str:
         "optimal": selection.optimal,
         "groups": {
             variable: {
-                label: list(map(literal, group))
-                for label, group in zip(own["labels"], own["groups"], strict=True)
+                label: literals(group) for label, group in zip(own["labels"], own["groups"], strict=True)
             }
             for variable, own in factors.items()
         },

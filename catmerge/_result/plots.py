@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._formula.labels import group_label, level_text
+from .._formula.labels import group_label
 from ..errors import CatmergeError, import_extra
 from .printing import title_of
 
@@ -32,7 +32,7 @@ def _axes(ax: Any, count: int, size: tuple[float, float]) -> np.ndarray:
 def _name_ticks(axis: Any, names: list[Any], width: int = 18) -> None:
     """Label every position, or evenly spaced ones. Dollar signs are escaped: levels are not mathtext."""
     shown = range(0, len(names), -(-len(names) // _MOST_TICKS))
-    texts = [group_label([level_text(names[i])], width).replace("$", r"\$") for i in shown]
+    texts = [group_label([names[i]], width).replace("$", r"\$") for i in shown]
     crowded = axis.axis_name == "x" and len(texts) * max(map(len, texts)) > 70
     axis.set_ticks(shown, texts, rotation=90 if crowded else 0, fontsize=7 if len(texts) > 30 else None)
 

@@ -11,7 +11,7 @@ from statsmodels.genmod import families
 
 from .._core.arrays import Floats
 from .._core.candidate import Fit
-from .._formula.column import find, level_index
+from .._formula.column import find_all, level_index
 from .._model import dispersion
 from .._model.problem import Prepared, prepare
 from .._model.refit import refit
@@ -35,7 +35,7 @@ def level_table(
         seen = level_index([group[0] for group in prepared.levels(number)])
         levels = [level for group in chosen["groups"] for level in group]
         group = np.repeat(np.arange(len(chosen["groups"])), list(map(len, chosen["groups"])))
-        place = np.array([find(seen, level) for level in levels])
+        place = np.array(find_all(seen, levels))
         codes, n_seen = prepared.problem.level_codes[number], len(prepared.present[number])
 
         part = {

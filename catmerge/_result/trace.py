@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._core.arrays import Ints
-from .._formula.labels import group_label, level_text
+from .._formula.labels import group_label
 from .._model.problem import Prepared
 from .._model.writing import short_side
 from .._search.moves import Option
@@ -34,7 +34,7 @@ def describe(prepared: Prepared, move: Move) -> str:
     )
 
     def label(levels: Ints) -> str:
-        return group_label([level_text(level) for own in present[levels] for level in groups[own]], 24)
+        return group_label([level for own in present[levels] for level in groups[own]], 24)
 
     link = {"join": "with", "split": "from", "shift": "to"}[move.kind]
     return f"{move.kind} {subject(prepared, move)}: {label(move.levels)} {link} {label(move.partner)}"

@@ -3,14 +3,26 @@
 import numpy as np
 
 from .._core.arrays import Floats, Ints, kernel
+from .._core.threads import side_by_side
 from .design import Design, Layout
 from .gram import Gram
+
+_PART = 4_000_000  # products that are worth a thread
 
 
 def cross_products(design: Design, layout: Layout, weight: Floats, score: Floats, total: float) -> Gram:
     """X'WX bordered by X'score, with `total` in the corner. O(rows x terms^2)."""
     slots = design.slots[layout.columns[design.slots[:, 0]] >= 0]
-    diagonal, body = _accumulate(design.codes, design.values, slots, *layout, weight, score)
+    n, size = design.n_rows, layout.width * (layout.width - layout.n_wide)
+    # The parts depend on the problem alone, so that sums are the same for any number of threads.
+    count = min(max(n * len(slots) ** 2 // (_PART + 20 * size), 1), 4)
+    ends = [(n * part // count, n * (part + 1) // count) for part in range(count)]
+    (diagonal, body), *others = side_by_side(
+        lambda rows: _accumulate(design.codes, design.values, slots, *layout, weight, score, *rows), ends
+    )
+    for more in others:
+        diagonal += more[0]
+        body += more[1]
     body[-1, -1] = total
     return Gram(diagonal, body)
 
@@ -31,12 +43,14 @@ def _accumulate(
     width: int,
     weight: Floats,
     score: Floats,
+    begin: int,
+    end: int,
 ) -> tuple[Floats, Floats]:
     n_slots, narrow = len(slots), width - n_wide
     diagonal, body = np.zeros(n_wide), np.zeros((width + 1, narrow + 1))
     at, x = np.empty(n_slots, np.uint64), np.empty(n_slots)
     lead = 1 if n_wide > 0 else 0
-    for i in range(len(weight)):
+    for i in range(np.uint64(begin), np.uint64(end)):
         for s in range(n_slots):
             column = np.uint64(columns[np.uint64(slots[s, 0] + codes[np.uint64(slots[s, 1]), i])])
             at[s], x[s] = column - np.uint64(n_wide), values[np.uint64(slots[s, 2]), i]

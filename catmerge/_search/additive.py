@@ -62,9 +62,9 @@ def _explore(climber: Climber, start: Candidate, afresh: bool, effort: float) ->
     peak = min(peaks, key=lambda peak: peak.value)
     # Proposals are exact for one factor alone. Local optima come from confounding and from rules.
     coupling = profile.coupling(peak.state, unmerged) * climber.slope(peak.state)
-    ruggedness = np.clip(np.sqrt(coupling), 0.08 if all(map(is_exact, profile.rules)) else 0.5, 1)
+    ruggedness = np.clip(np.sqrt(coupling), 0.08 if all(map(is_exact, profile.rules)) else 0.25, 1)
     patience = int(effort * ruggedness * min(profile.n_levels, profile.n_levels**2 / 60, _MOST_PATIENCE))
-    climber.wander(peak, patience, effort * _BUDGET, np.random.default_rng(climber.run.seed))
+    climber.wander(peak, patience, effort * ruggedness * _BUDGET, np.random.default_rng(climber.run.seed))
 
 
 def _harvest(climber: Climber, trial: Trial, most: int, near: Fit | None = None) -> Trial:

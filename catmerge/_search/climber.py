@@ -32,7 +32,10 @@ class Climber:
         self.by_size: dict[int, tuple[float, Ints]] = {}
         self.best: Peak | None = None
         self._leads_to: dict[bytes, Peak] = {}
-        self._by_rank, self._finite_ranks = np.minimum(self.tariff.by_rank, 1e100), np.isfinite(self.tariff.by_rank).sum()
+        self._by_rank, self._finite_ranks = (
+            np.minimum(self.tariff.by_rank, 1e100),
+            np.isfinite(self.tariff.by_rank).sum(),
+        )
         self._factor_of = np.repeat(np.arange(len(profile.parts)), np.diff(profile.table.start))
         self._factor_at = self._factor_of[np.argsort(profile.visiting_rank)]
         self._factor_order = list(dict.fromkeys(self._factor_at.tolist()))
@@ -61,7 +64,9 @@ class Climber:
         part = self.profile.parts[factor]
         counts = count_groups(self.profile.table, state.columns).tolist()
         others = min(sum(counts) - len(counts) - counts[factor] + 1, self._finite_ranks // 2)
-        return (self._by_rank[others : others + part.stop - part.start] + self.tariff.by_groups[part]) / self.slope(state)
+        return (
+            self._by_rank[others : others + part.stop - part.start] + self.tariff.by_groups[part]
+        ) / self.slope(state)
 
     def backfit(self, near: State, columns: Ints) -> Peak:
         """Regroup each factor in turn on its partial residuals, starting from the effects in `near`."""
@@ -90,7 +95,7 @@ class Climber:
                 return peak
 
     def transfers(self, state: State, slack: float = 0.0) -> list[Transfer]:
-        work = len(state.coef) * len(state.columns) * (len(state.coef) / 5 + 8)
+        work = len(state.columns) * (100 + len(state.coef) * (len(state.coef) / 5 + 6))
         if work > _DEAREST_PRICING:
             return []
         self.run.tick(40_000 + work + 100 * len(self.profile.table.link))
@@ -117,7 +122,9 @@ class Climber:
     @property
     def peaks(self) -> list[Peak]:
         """The local optima found, best first."""
-        return sorted({id(peak): peak for peak in self._leads_to.values()}.values(), key=lambda peak: peak.value)
+        return sorted(
+            {id(peak): peak for peak in self._leads_to.values()}.values(), key=lambda peak: peak.value
+        )
 
     def wander(self, peak: Peak, patience: int, budget: float, rng: np.random.Generator) -> None:
         """Kick and descend, until `patience` kicks in a row find nothing better or the budget is spent."""
@@ -161,7 +168,9 @@ class Climber:
         if len(kicked) == len(profile.parts) or landed.state.columns.tobytes() in self._leads_to:
             return landed
         # The other factors adapt first, or the very next move would undo the kick.
-        others = [move for move in self.transfers(landed.state) if self._factor_of[move.levels[0]] not in kicked]
+        others = [
+            move for move in self.transfers(landed.state) if self._factor_of[move.levels[0]] not in kicked
+        ]
         return self.load(apply(landed.state.columns, _separate(others))) if others else landed
 
 

@@ -119,7 +119,9 @@ def rearrangements(
     """Splits of a group in two and, if asked, moves of one level to another group."""
     model, design = current.candidate, run.score.design
     quadratic = run.score.quadratic(current.fit)
-    simple = [] if run.criterion.leave_one_out else [j for j in run.space.additive(model.terms) if j in factors]
+    simple = (
+        [] if run.criterion.leave_one_out else [j for j in run.space.additive(model.terms) if j in factors]
+    )
     simple = [j for j in simple if run.space.rules[j].shape != GRAPH and not run.space.rules[j].monotone]
     classes: dict[tuple, list[Estimate]] = defaultdict(list)
     for change, move in _transfers(run, current, simple) if simple else ():

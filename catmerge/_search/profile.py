@@ -101,12 +101,16 @@ class Profile:
     def centred(self, effects: Floats) -> Floats:
         """Level effects less each factor's weighted mean."""
         weight = self.weight
-        return np.concatenate([effects[part] - weight[part] @ effects[part] / weight[part].sum() for part in self.parts])
+        return np.concatenate(
+            [effects[part] - weight[part] @ effects[part] / weight[part].sum() for part in self.parts]
+        )
 
     def coupling(self, state: State, unmerged: State) -> float:
         """The mean squared shift in a level's own estimate that grouping all the others has caused."""
         n = self.n_levels
-        shift = self.centred(state.coef[state.columns[:n]] + state.gradient[:n] / self.weight - unmerged.coef[:n])
+        shift = self.centred(
+            state.coef[state.columns[:n]] + state.gradient[:n] / self.weight - unmerged.coef[:n]
+        )
         return float(self.weight @ shift**2) / n
 
 

@@ -69,11 +69,13 @@ def climb_ladder(rules: Rules, points: Points, price: Floats, tick: Callable[[fl
 
     wanted = min(n, rules.max_groups or n, len(price))
     most = min(wanted, _MOST_CELLS // n)
-    row, cuts, costs = np.empty(n + 1), np.empty((most, n + 1), np.int32), np.empty(most)
+    row, cuts, costs = np.empty(n + 1), np.empty((0, n + 1), np.int32), np.empty(most)
     work = n * (np.log2(n) * 3 if rules.order is None else n / 2) * (1 if points.variance == 0 else 5)
     done = limit = 0
     while done == limit < most:
-        limit = min(most, done + 1 + int(_BETWEEN_TICKS / (work + 1)))
+        limit = min(most, done + 1 + min(16 + done, int(_BETWEEN_TICKS / (work + 1))))
+        if limit > len(cuts):
+            cuts = np.concatenate([cuts, np.empty((max(limit - len(cuts), done), n + 1), np.int32)])
         problem = weight, mean, points.variance, earliest, latest, rules.order is None
         before, done = done, _add_rungs(*problem, price, row, cuts, costs, done, limit)
         tick(10_000 + work * (done - before))

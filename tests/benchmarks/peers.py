@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from patsy import dmatrix
-
 from workloads import bic
 
 
@@ -19,7 +18,9 @@ def _plain(workload):
     """The workload's columns, evaluated and named y, f0, f1, ..., x0, x1, ... and off."""
     data = workload.data
     numbers = np.asarray(dmatrix(" + ".join(["0", workload.response, *workload.numerics]), data))
-    columns = {"y": numbers[:, 0]} | {f"f{i}": pd.factorize(data[name])[0] for i, name in enumerate(workload.factors)}
+    columns = {"y": numbers[:, 0]} | {
+        f"f{i}": pd.factorize(data[name])[0] for i, name in enumerate(workload.factors)
+    }
     columns |= {f"x{i}": column for i, column in enumerate(numbers[:, 1:].T)}
     return pd.DataFrame(columns | {"off": data[workload.offset].to_numpy() if workload.offset else 0.0})
 
@@ -38,7 +39,9 @@ def _run_r(workload, body, rscript="Rscript", timeout=300):
             {body}"""
         (Path(folder) / "peer.R").write_text(script)
         try:
-            done = subprocess.run([rscript, "peer.R"], cwd=folder, capture_output=True, text=True, timeout=timeout)
+            done = subprocess.run(
+                [rscript, "peer.R"], cwd=folder, capture_output=True, text=True, timeout=timeout
+            )
         except subprocess.TimeoutExpired:
             return None
     return [float(number) for number in done.stdout.split()] if done.returncode == 0 else None
@@ -47,13 +50,18 @@ def _run_r(workload, body, rscript="Rscript", timeout=300):
 def r_step(workload):
     """Seconds for step() on a fitted model, and its final deviance."""
     fit = "glm(f, family, d, offset=off)" if workload.family else "lm(f, d)"
-    return _run_r(workload, f"m <- {fit}; cat(seconds(s <- step(m, trace=0)), format(deviance(s), digits=15))")
+    return _run_r(
+        workload, f"m <- {fit}; cat(seconds(s <- step(m, trace=0)), format(deviance(s), digits=15))"
+    )
 
 
 def leaps(workload):
     """Seconds for the best subset of every size, and the sum of their RSS."""
     search = "leaps::regsubsets(as.matrix(d[numerics]), d$y, nvmax=length(numerics))"
-    return _run_r(workload, f"library(leaps); cat(min(replicate(3, seconds(s <<- {search}))), format(sum(summary(s)$rss), digits=15))")
+    return _run_r(
+        workload,
+        f"library(leaps); cat(min(replicate(3, seconds(s <<- {search}))), format(sum(summary(s)$rss), digits=15))",
+    )
 
 
 def smurf(workload):
@@ -92,7 +100,9 @@ def cluster_learn(workload, unmerged, multiples):
     nothing, ridge, effects = np.zeros(1), np.full(1, 1e-10), np.zeros(sizes.sum() + 1)
     arguments = [len(y), codes.shape[1], *(own.shape[1] for own in x), codes, *x, y, 50, codes, *x, y]
     arguments += [nothing, 1, penalty, len(penalty), ridge, 1, sizes, np.zeros(sizes.sum()), effects]
-    solver = getattr(ctypes.CDLL(os.environ["CLUSTERLEARN"]), f"BCD{'_classfier' * binary}{'_continuous' * bool(x)}_solve")
+    solver = getattr(
+        ctypes.CDLL(os.environ["CLUSTERLEARN"]), f"BCD{'_classfier' * binary}{'_continuous' * bool(x)}_solve"
+    )
     started = time.perf_counter()
     solver(*(own if isinstance(own, int) else own.ctypes.data_as(ctypes.c_void_p) for own in arguments))
     return time.perf_counter() - started, _refit_bic(workload, effects) if len(multiples) == 1 else None

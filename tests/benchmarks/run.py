@@ -18,13 +18,13 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import numpy as np
 import pandas as pd
-import statsmodels.api as sm
-
 import peers
+import statsmodels.api as sm
 import workloads
-from catmerge import add1, drop1, stability, step, step_merge
 from measure import peak_megabytes, show, timed
 from workloads import Workload, bic, confounded, planted
+
+from catmerge import add1, drop1, stability, step, step_merge
 
 SEED = int(os.environ.get("SEED", np.random.SeedSequence().entropy % 10**6))
 
@@ -42,12 +42,26 @@ def standard():
         for criterion in ("bic", "ebic"):
             runs = [timed(lambda: workload.search(criterion=criterion), 1) for _ in range(3)]  # noqa: B023
             search = min(result.selection.timings["search"] for result, _ in runs)
-            row |= {f"{criterion} search": search / yardstick, f"{criterion} call": min(t for _, t in runs) / yardstick}
+            row |= {
+                f"{criterion} search": search / yardstick,
+                f"{criterion} call": min(t for _, t in runs) / yardstick,
+            }
             if criterion == "bic":
                 result = runs[-1][0]
-                found = {"BIC": bic(result), "best peer": peer, "proved": "yes" if result.selection.optimal else "no"}
-                found |= {"ms by phase": "/".join(f"{1000 * t:.0f}" for t in result.selection.timings.values())}
-        yield row | {"targets": search_target and f"{search_target}, {call_target}"} | found | {"peak MB": peak_megabytes(workload.search)}
+                found = {
+                    "BIC": bic(result),
+                    "best peer": peer,
+                    "proved": "yes" if result.selection.optimal else "no",
+                }
+                found |= {
+                    "ms by phase": "/".join(f"{1000 * t:.0f}" for t in result.selection.timings.values())
+                }
+        yield (
+            row
+            | {"targets": search_target and f"{search_target}, {call_target}"}
+            | found
+            | {"peak MB": peak_megabytes(workload.search)}
+        )
 
 
 def clusterlearn():
@@ -55,10 +69,21 @@ def clusterlearn():
     for name, workload in available(workloads.STANDARD):
         unmerged = workload.yardstick() if "CLUSTERLEARN" in os.environ else None
         if singles := [own for _ in range(3) if (own := peers.cluster_learn(workload, unmerged, [1.0]))]:
-            single, path = min(singles), peers.cluster_learn(workload, unmerged, np.geomspace(1 / 32, 4, 15))[0]
+            single, path = (
+                min(singles),
+                peers.cluster_learn(workload, unmerged, np.geomspace(1 / 32, 4, 15))[0],
+            )
             results = [workload.search(criterion="bic") for _ in range(3)]
             ours = min(result.selection.timings["search"] for result in results)
-            yield {"workload": name, "search s": ours, "1 penalty s": single[0], "15 penalties s": path, "share of 1": ours / single[0], "share of 15": ours / path, "its BIC - ours": single[1] - bic(results[0])}
+            yield {
+                "workload": name,
+                "search s": ours,
+                "1 penalty s": single[0],
+                "15 penalties s": path,
+                "share of 1": ours / single[0],
+                "share of 15": ours / path,
+                "its BIC - ours": single[1] - bic(results[0]),
+            }
 
 
 def smurf():
@@ -66,19 +91,35 @@ def smurf():
     for name, workload in available(["diamonds", "datacar", "doctor_visits"]):
         if peer := peers.smurf(workload):
             result, ours = timed(lambda: workload.search(criterion="bic"))  # noqa: B023
-            yield {"workload": name, "call s": ours, "smurf s": peer[0], "its BIC - ours": peer[1] - bic(result)}
+            yield {
+                "workload": name,
+                "call s": ours,
+                "smurf s": peer[0],
+                "its BIC - ours": peer[1] - bic(result),
+            }
 
 
 def stepwise():
     """step() beside R's, on unmerged factors. "Final fit" is statsmodels fitting the chosen formula."""
     for name, workload in available(["ames", "lending", "datacar", "syn_gauss", "flights"]):
-        result, call = timed(lambda: step(workload.formula("C({})"), data=workload.data, **workload.arguments()))  # noqa: B023
+        result, call = timed(
+            lambda: step(workload.formula("C({})"), data=workload.data, **workload.arguments())
+        )  # noqa: B023
         _, final = timed(lambda: workload.model(str(result.selection.formula)).fit())  # noqa: B023
         timings = result.selection.timings
-        row = {"workload": name, "search s": timings["search"], "call / final fit": call / final, "call / own refit": sum(timings.values()) / timings["refit"]}
+        row = {
+            "workload": name,
+            "search s": timings["search"],
+            "call / final fit": call / final,
+            "call / own refit": sum(timings.values()) / timings["refit"],
+        }
         if peer := peers.r_step(workload):
             same = np.isclose(peer[1], result.selection.path["deviance"].iloc[-1], rtol=1e-6)
-            row |= {"R s": peer[0], "times faster": peer[0] / timings["search"], "same deviance": "yes" if same else "no"}
+            row |= {
+                "R s": peer[0],
+                "times faster": peer[0] / timings["search"],
+                "same deviance": "yes" if same else "no",
+            }
         yield row
 
 
@@ -86,42 +127,83 @@ def subsets():
     """Best subsets of every size among 30 numeric terms, final fit aside, beside leaps."""
     for number, (signals, correlation) in enumerate([(0, 0.0), (5, 0.5), (15, 0.8), (30, 0.3)]):
         rng = np.random.default_rng([SEED, number])
-        x = np.sqrt(1 - correlation) * rng.normal(size=(1000, 30)) + np.sqrt(correlation) * rng.normal(size=(1000, 1))
+        x = np.sqrt(1 - correlation) * rng.normal(size=(1000, 30)) + np.sqrt(correlation) * rng.normal(
+            size=(1000, 1)
+        )
         data = pd.DataFrame(x).add_prefix("x")
-        workload = Workload(data.assign(y=0.2 * x[:, :signals].sum(axis=1) + rng.normal(size=1000)), "y", [], list(data))
+        workload = Workload(
+            data.assign(y=0.2 * x[:, :signals].sum(axis=1) + rng.normal(size=1000)), "y", [], list(data)
+        )
         runs = [step(workload.formula(), data=workload.data, method="exhaustive").selection for _ in range(3)]
-        row = {"true terms": signals, "correlation": correlation, "s": min(sum(run.timings.values()) - run.timings["refit"] for run in runs)}
+        row = {
+            "true terms": signals,
+            "correlation": correlation,
+            "s": min(sum(run.timings.values()) - run.timings["refit"] for run in runs),
+        }
         if peer := peers.leaps(workload):
             same = np.isclose(peer[1], runs[0].by_size["deviance"].iloc[1:].sum(), rtol=1e-9)
-            row |= {"leaps s": peer[0], "ours / leaps": row["s"] / peer[0], "same RSS": "yes" if same else "no"}
+            row |= {
+                "leaps s": peer[0],
+                "ours / leaps": row["s"] / peer[0],
+                "same RSS": "yes" if same else "no",
+            }
         yield row
 
 
 def proofs():
     """method="exhaustive" by BIC: the whole call, median and worst over the cases."""
     ames = workloads.load("ames")
-    five = replace(ames, factors=["Neighborhood", "MS_SubClass", "Overall_Cond", "Foundation", "Sale_Condition"], numerics=["np.log(Gr_Liv_Area)", "Year_Built"])
+    five = replace(
+        ames,
+        factors=["Neighborhood", "MS_SubClass", "Overall_Cond", "Foundation", "Sale_Condition"],
+        numerics=["np.log(Gr_Liv_Area)", "Year_Built"],
+    )
     cases = {
         "10,000 levels, no covariate, 200,000 rows": [planted(SEED, 200_000, [10_000], 0.5)],
         "50 levels, 3 confounded covariates": [confounded([SEED, g], 50, 5000, g, 0.3) for g in range(1, 13)],
-        "25 levels, Poisson, 3 covariates": [confounded([SEED, g], 25, 5000, g, 0.3, "Poisson") for g in range(1, 7)],
-        "25 levels, binomial, 3 covariates": [confounded([SEED, g], 25, 5000, g, 0.3, "Binomial") for g in range(1, 7)],
+        "25 levels, Poisson, 3 covariates": [
+            confounded([SEED, g], 25, 5000, g, 0.3, "Poisson") for g in range(1, 7)
+        ],
+        "25 levels, binomial, 3 covariates": [
+            confounded([SEED, g], 25, 5000, g, 0.3, "Binomial") for g in range(1, 7)
+        ],
         "Ames, 5 factors, 65 levels": [five],
         "syn_gauss, 250 levels": [workloads.load("syn_gauss")],
         "ames, 94 levels": [ames],
     }
     for name, own in cases.items():
-        runs = [timed(lambda: case.search(method="exhaustive", criterion="bic", time_limit=120), 1) for case in own]  # noqa: B023
+        runs = [
+            timed(lambda: case.search(method="exhaustive", criterion="bic", time_limit=120), 1)
+            for case in own
+        ]  # noqa: B023
         seconds, proved = [t for _, t in runs], sum(result.selection.optimal for result, _ in runs)
-        yield {"problem": name, "proved": f"{proved} of {len(runs)}", "median s": np.median(seconds), "worst s": max(seconds), "BIC": f"{bic(runs[0][0]):.3f}" if len(runs) == 1 else ""}
+        yield {
+            "problem": name,
+            "proved": f"{proved} of {len(runs)}",
+            "median s": np.median(seconds),
+            "worst s": max(seconds),
+            "BIC": f"{bic(runs[0][0]):.3f}" if len(runs) == 1 else "",
+        }
 
 
 def scale():
     """The whole call from a formula, against statsmodels fitting the chosen model on recoded columns."""
     cases = [(rows, [5000, 50, 50], family) for family in (None, "Poisson") for rows in (100_000, 1_000_000)]
-    cases += [(1_000_000, [40_000], None), (100_000, [10] * 100, None), (300, [5], None), (300, [5], "Poisson")]
+    cases += [
+        (1_000_000, [40_000], None),
+        (100_000, [10] * 100, None),
+        (300, [5], None),
+        (300, [5], "Poisson"),
+    ]
     for rows, sizes, family in cases:
-        workload = planted(SEED, rows, sizes, 0.15 if len(sizes) > 3 else 0.8, [0.3, -0.2, 0.1][: 1 if rows < 1000 else 3], family)
+        workload = planted(
+            SEED,
+            rows,
+            sizes,
+            0.15 if len(sizes) > 3 else 0.8,
+            [0.3, -0.2, 0.1][: 1 if rows < 1000 else 3],
+            family,
+        )
         repeats = 20 if rows < 1000 else 2
         result, call = timed(workload.search, repeats)
         # Bare categorical columns are patsy's fastest input.
@@ -145,7 +227,9 @@ def _entries(workload):
     unfitted = workload.model(formula)
     fitted, result, saved = workload.model(formula).fit(), workload.search(), io.BytesIO()
     result.save(saved)
-    with_rules = lambda rules: lambda: step_merge(workload.formula(f"Merge({{}}, {rules})"), data, **arguments)  # noqa: E731
+    with_rules = lambda rules: (
+        lambda: step_merge(workload.formula(f"Merge({{}}, {rules})"), data, **arguments)
+    )  # noqa: E731
     methods = ("auto", "exhaustive", "ordered", "stepwise", "lasso", "ordered-lasso")
     return {
         "fitted model": lambda: step_merge(fitted),
@@ -174,7 +258,10 @@ def entries():
         for rows in (1000, 200_000):
             workload = planted(SEED, rows, [10, 10], 0.3, [0.3, 0.1], family)
             yardstick = timed(workload.yardstick)[1]
-            shares = {name: timed(call)[1] / yardstick / (100 if "stability" in name else 1) for name, call in _entries(workload).items()}
+            shares = {
+                name: timed(call)[1] / yardstick / (100 if "stability" in name else 1)
+                for name, call in _entries(workload).items()
+            }
             columns[f"{family or 'Gaussian'}, {rows:,} rows"] = {"yardstick s": yardstick} | shares
     yield from pd.DataFrame(columns).rename_axis("entry").reset_index().to_dict("records")
 
@@ -183,11 +270,23 @@ def rules():
     """The whole call with an order or a map, against the same factor unrestricted, on 100,000 rows."""
     rng = np.random.default_rng(SEED)
     grid = [(i, i + 1) for i in range(500) if (i + 1) % 25] + [(i, i + 25) for i in range(475)]
-    for levels, rule, effect in [(200, "ordered=True", lambda g: g // 40), (200, "monotone='increasing'", lambda g: g // 40), (500, f"neighbors={grid}", lambda g: (g % 25 > 12) + 2 * (g >= 250))]:
+    for levels, rule, effect in [
+        (200, "ordered=True", lambda g: g // 40),
+        (200, "monotone='increasing'", lambda g: g // 40),
+        (500, f"neighbors={grid}", lambda g: (g % 25 > 12) + 2 * (g >= 250)),
+    ]:
         data = pd.DataFrame({"g": rng.integers(levels, size=100_000), "x": rng.normal(size=100_000)})
         data["y"] = 0.3 * effect(data.g) + data.x + rng.normal(size=len(data))
-        free, ruled = (timed(partial(step_merge, f"y ~ Merge(g, {own}) + x", data))[1] for own in ("ordered=False", rule))
-        yield {"levels": levels, "rule": rule.split("=")[0], "call s": ruled, "unrestricted s": free, "ratio": ruled / free}
+        free, ruled = (
+            timed(partial(step_merge, f"y ~ Merge(g, {own}) + x", data))[1] for own in ("ordered=False", rule)
+        )
+        yield {
+            "levels": levels,
+            "rule": rule.split("=")[0],
+            "call s": ruled,
+            "unrestricted s": free,
+            "ratio": ruled / free,
+        }
 
 
 _NEW_PROCESS = """
@@ -208,8 +307,20 @@ def startup():
     """Seconds in a new process, beyond what statsmodels has needed."""
     with tempfile.TemporaryDirectory() as cache:
         for state in ("compiling", "cached"):
-            done = subprocess.run([sys.executable, "-c", _NEW_PROCESS], env=os.environ | {"NUMBA_CACHE_DIR": cache}, capture_output=True, text=True, check=True)
-            yield dict(zip(["kernels", "import and first call", "with every other kernel"], [state, *map(float, done.stdout.split())], strict=True))
+            done = subprocess.run(
+                [sys.executable, "-c", _NEW_PROCESS],
+                env=os.environ | {"NUMBA_CACHE_DIR": cache},
+                capture_output=True,
+                text=True,
+                check=True,
+            )
+            yield dict(
+                zip(
+                    ["kernels", "import and first call", "with every other kernel"],
+                    [state, *map(float, done.stdout.split())],
+                    strict=True,
+                )
+            )
 
 
 SECTIONS = [standard, clusterlearn, smurf, stepwise, subsets, proofs, scale, rules, entries, startup]

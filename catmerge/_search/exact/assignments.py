@@ -53,7 +53,13 @@ class Branches(NamedTuple):
 
 
 def new_tree(
-    table: RuleTable, effect: Floats, covariance: Floats, null: Floats, rss: float, shard: int = 0, shards: int = 1
+    table: RuleTable,
+    effect: Floats,
+    covariance: Floats,
+    null: Floats,
+    rss: float,
+    shard: int = 0,
+    shards: int = 1,
 ) -> tuple[Moments, Branches]:
     """Several trees that differ only in `shard` share the work between them."""
     n, sizes = len(effect), np.diff(table.start)
@@ -179,7 +185,9 @@ def advance(
                 status = LEAF if room > 0 else PAUSED
                 for factor in range(n_factors if room > 0 else 0):
                     own = slice(start[factor], start[factor + 1])
-                    if table.monotone[factor] and not in_order(table, factor, labels[own], effect[joins, own]):
+                    if table.monotone[factor] and not in_order(
+                        table, factor, labels[own], effect[joins, own]
+                    ):
                         status = PAUSED
                 depth -= 1
                 continue

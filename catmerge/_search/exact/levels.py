@@ -20,7 +20,12 @@ _LONG_AFTER = 3e8  # of work in the run, after which trees are shared among thre
 
 
 def leaves(
-    run: Run, table: RuleTable, tariff: Tariff, moments: tuple[Floats, Floats, Floats, float], cutoff: Callable[[], float], shards: int = 1
+    run: Run,
+    table: RuleTable,
+    tariff: Tariff,
+    moments: tuple[Floats, Floats, Floats, float],
+    cutoff: Callable[[], float],
+    shards: int = 1,
 ) -> Iterator[Ints | None]:
     """Each complete labelling whose tariff is under the cutoff, and None at each pause.
 

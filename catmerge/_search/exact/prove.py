@@ -1,7 +1,6 @@
 """Closing the gap between the best model found and a lower bound on all of them."""
 
 from collections.abc import Callable, Iterator
-
 from functools import partial
 
 import numpy as np
@@ -14,6 +13,7 @@ Tree = Callable[[float], Iterator[None]]  # explores all models under a cutoff, 
 
 _FIRST_TRY = 3e8  # of work, on the whole gap at once
 _WORTH_A_TRY = 22  # levels and terms, for a small budget and a fit at every node
+_WORTH_A_TREE = 150  # levels, for a small budget and the compiled tree
 
 
 def prove(run: Run, budget: float = np.inf, every_size: bool = False) -> None:
@@ -48,8 +48,14 @@ def prove(run: Run, budget: float = np.inf, every_size: bool = False) -> None:
 
 def _additive_tree(run: Run, limit: float) -> Tree | None:
     """The compiled tree, after a short try with it and with the relaxation."""
-    profile = Profile(run, run.score.quadratic(run.best.fit), run.space.largest, run.space.additive(run.space.terms))
-    tree = levels.plant(run, profile)
+    profile = Profile(
+        run, run.score.quadratic(run.best.fit), run.space.largest, run.space.additive(run.space.terms)
+    )
+    tree = (
+        levels.plant(run, profile)
+        if limit - run.work > _FIRST_TRY or profile.n_levels <= _WORTH_A_TREE
+        else None
+    )
     if tree is not None and _exhaust(run, tree, np.inf, min(limit, run.work + 1e4 * profile.n_levels)):
         run.bound = run.value
     else:

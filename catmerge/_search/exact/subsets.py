@@ -30,7 +30,7 @@ class Stack(NamedTuple):
     term: Ints  # (depth, terms) the free terms, dearest first
     first: Ints  # (depth, terms) the first column of each
     cost: Floats  # (depth, terms)
-    frame: Ints  # (depth, 5): free terms, next child, size, terms present, terms needed by kept ones
+    frame: Ints  # by depth: free terms, next child, size, terms present, terms needed, least size
     rss: Floats
     best_rss: Floats
     best_terms: Ints
@@ -70,7 +70,7 @@ def plant(run: Run) -> Callable[[float], Iterator[None]] | None:
         n, m = len(optional), len(columns)
         stack = Stack(
             np.zeros((n + 1, m + 1, m + 1)), np.zeros((n + 1, n), np.int64), np.zeros((n + 1, n), np.int64),
-            np.zeros((n + 1, n)), np.zeros((n + 1, 5), np.int64), np.full(n + 1, spread.solution.rss),
+            np.zeros((n + 1, n)), np.zeros((n + 1, 6), np.int64), np.full(n + 1, spread.solution.rss),
             np.where(reachable, np.inf, -np.inf), np.full(m + 1, -1), np.zeros(1, np.int64),
         )  # fmt: skip
         stack.moments[0, :m, :m], stack.moments[0, m, :m] = (
@@ -78,7 +78,7 @@ def plant(run: Run) -> Callable[[float], Iterator[None]] | None:
             spread.solution.coef[columns],
         )
         stack.term[0], stack.first[0] = np.arange(n), np.cumsum(widths) - widths
-        stack.frame[0] = n, -1, m, (1 << n) - 1, 0
+        stack.frame[0] = n, -1, m, (1 << n) - 1, 0, 0
         stack.best_rss[m], stack.best_terms[m] = spread.solution.rss, (1 << n) - 1
         try:
             while not _advance(stack, widths, needs, 20_000):
@@ -96,42 +96,47 @@ def plant(run: Run) -> Callable[[float], Iterator[None]] | None:
 def _advance(stack: Stack, widths: Ints, needs: Ints, most_nodes: int) -> bool:
     """Expand some nodes, and say whether the tree is finished."""
     depth, edge = stack.cursor[0], stack.moments.shape[1] - 1
-    source = np.empty(edge + 1, np.int64)
+    source, best_rss = np.empty(edge + 1, np.int64), stack.best_rss
     for _ in range(most_nodes):
         moments, frame = stack.moments[depth], stack.frame[depth]
         term, first, cost = stack.term[depth], stack.first[depth], stack.cost[depth]
         n_free, size, present = frame[0], frame[2], frame[3]
         if frame[1] < 0:
-            frame[1] = n_free - 1
             for i in range(n_free):
                 own, at = term[i], first[i]
-                rise = _drop_cost(moments, at, widths[own])
+                rise = (
+                    moments[edge, at] ** 2 / moments[at, at]
+                    if widths[own] == 1
+                    else _drop_cost(moments, at, widths[own])
+                )
                 smaller, left = size - widths[own], present ^ (1 << own)
-                if stack.rss[depth] + rise < stack.best_rss[smaller]:
+                if stack.rss[depth] + rise < best_rss[smaller]:
                     closed = True
                     for other in range(len(needs)):
                         closed &= not (left >> other & 1) or needs[other] & ~left == 0
                     if closed:
-                        stack.best_rss[smaller], stack.best_terms[smaller] = stack.rss[depth] + rise, left
+                        best_rss[smaller], stack.best_terms[smaller] = stack.rss[depth] + rise, left
                 slot = i
                 while slot > 0 and cost[slot - 1] < rise:
                     term[slot], first[slot], cost[slot] = term[slot - 1], first[slot - 1], cost[slot - 1]
                     slot -= 1
                 term[slot], first[slot], cost[slot] = own, at, rise
+            frame[1], frame[5] = n_free - 1, size - widths[term[n_free - 1]]
 
         # Children go from the cheapest drop up, which sets good records early. The last has no subtree.
         child, needed = -1, 0
         while frame[1] > 0 and child < 0:
             frame[1] -= 1
-            i, needed, least = frame[1], frame[4], size
-            for k in range(n_free):
-                needed |= needs[term[k]] if k < i else 0
-                least -= widths[term[k]] if k >= i else 0
-            if needed & ~(present ^ (1 << term[i])) == 0:
-                for smaller in range(least, size - widths[term[i]]):
-                    if stack.rss[depth] + cost[i] < stack.best_rss[smaller]:
-                        child = i
-                        break
+            i = frame[1]
+            frame[5] -= widths[term[i]]
+            hopeful, rss = False, stack.rss[depth] + cost[i]
+            for smaller in range(frame[5], size - widths[term[i]]):
+                hopeful |= rss < best_rss[smaller]
+            if hopeful:
+                needed = frame[4]
+                for k in range(i):
+                    needed |= needs[term[k]]
+                child = i if needed & ~(present ^ (1 << term[i])) == 0 else -1
         if child < 0:
             depth -= 1
             if depth < 0:
@@ -168,8 +173,6 @@ def _advance(stack: Stack, widths: Ints, needs: Ints, most_nodes: int) -> bool:
 @kernel
 def _drop_cost(moments: Floats, first: int, width: int) -> float:
     edge = len(moments) - 1
-    if width == 1:
-        return moments[edge, first] ** 2 / moments[first, first]
     block = np.zeros((width + 1, width + 1))
     for a in range(width):
         block[width, a] = moments[edge, first + a]
