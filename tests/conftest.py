@@ -7,6 +7,7 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 import pandas as pd
 import pytest
 from hypothesis import settings
+
 from oracle import simulate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)

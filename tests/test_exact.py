@@ -6,14 +6,14 @@ import threading
 import time
 
 import numpy as np
-import oracle
 import pytest
-from test_scores import start
 
+import oracle
 from catmerge import step_merge
 from catmerge._search import auto
 from catmerge._search.exact import general, levels, relaxation
 from catmerge._search.profile import Profile
+from test_scores import start
 
 pytestmark = pytest.mark.filterwarnings("ignore::catmerge.CatmergeWarning")
 

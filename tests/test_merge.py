@@ -1,12 +1,12 @@
 """The Merge term by itself."""
 
 import numpy as np
-import oracle
 import pandas as pd
 import pytest
 from patsy import PatsyError, build_design_matrices, dmatrix
 
 import catmerge
+import oracle
 from catmerge import Merge  # noqa: F401
 
 SHAPES = ["{}", "0 + {}", "{}:x", "{} * b", "{}:b", "b / {}", "x + {} * x"]

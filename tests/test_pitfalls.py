@@ -5,7 +5,6 @@ import sys
 import time
 
 import numpy as np
-import oracle
 import pandas as pd
 import polars as pl
 import pytest
@@ -13,6 +12,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from patsy import PatsyError
 
+import oracle
 from catmerge import CatmergeError, CatmergeWarning, Merge, RuleError, step, step_merge  # noqa: F401
 
 Poisson = sm.families.Poisson

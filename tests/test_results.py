@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-import oracle
 import pandas as pd
 import pytest
 import statsmodels.api as sm
@@ -11,6 +10,7 @@ import statsmodels.formula
 import statsmodels.formula.api as smf
 from statsmodels.iolib.summary2 import summary_col
 
+import oracle
 from catmerge import CatmergeError, Merge, UnsupportedModelError, read_groups, step_merge  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ModelWarning")

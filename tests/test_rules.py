@@ -4,10 +4,10 @@ from functools import cache
 from itertools import combinations
 
 import numpy as np
-import oracle
 import pandas as pd
 import pytest
 
+import oracle
 from catmerge import CatmergeError, Merge, RuleError, step_merge  # noqa: F401
 from catmerge._search import auto
 

@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-import oracle
 import pytest
 from scipy.special import stirling2
 
+import oracle
 from catmerge._api.settings import Settings
 from catmerge._api.solve import start_run
 from catmerge._core.counting import log_stirling

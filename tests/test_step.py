@@ -3,12 +3,12 @@
 from itertools import chain, combinations
 
 import numpy as np
-import oracle
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
 
+import oracle
 from catmerge import CatmergeError, add1, drop1, step, step_merge
 
 pytestmark = pytest.mark.filterwarnings("ignore::catmerge.CatmergeWarning")

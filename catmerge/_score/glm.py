@@ -97,7 +97,7 @@ class GLMScore:
         """The deviance to second order around a linear predictor."""
         deviance, weight, score = self.likelihood.evaluate(eta)
         working = score + weight * eta
-        total = deviance + float((score + working) @ eta)
+        total = deviance + float(np.einsum("i,i", score + working, eta))
         return cross_products(self.design, self.design.whole, weight, working, total)
 
     def residuals(self, fit: Fit) -> tuple[Floats, Floats]:

@@ -17,7 +17,9 @@ class LinearScore:
     def __init__(self, design: Design, response: Floats, weight: Floats) -> None:
         self.design, self.response, self.weight = design, response, weight
         weighted = weight * response
-        self.gram = cross_products(design, design.whole, weight, weighted, float(weighted @ response))
+        self.gram = cross_products(
+            design, design.whole, weight, weighted, float(np.einsum("i,i", weighted, response))
+        )
 
     def fit(self, candidate: Candidate, near: Fit | None = None) -> Fit:
         layout = self.design.layout(candidate)

@@ -48,8 +48,11 @@ def lasso(run: Run, folds: Ints, cumulative: bool) -> int:
     labels = []
     for factor in range(len(space.rules)):
         pattern = dummies[run.effect_span(factor)][:, selected] @ weights[selected]
-        scale = np.abs(pattern).max(initial=0) or 1.0
-        labels.append(np.unique(np.round(pattern / scale, 9), return_inverse=True)[1])
+        ranked = np.sort(pattern)
+        # Coordinate descent leaves effects that are equal a few digits apart.
+        labels.append(
+            np.searchsorted(ranked[1:][np.diff(ranked) > 1e-4 * np.ptp(ranked)], pattern, side="right")
+        )
     terms = space.closure(base.candidate.terms | set(owner[selected].tolist()))
     candidate = Candidate(terms, space.coarse).regroup(dict(enumerate(labels)))
     run.path.append((Move("lasso"), run.visit(candidate, base.fit)))

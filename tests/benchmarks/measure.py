@@ -9,7 +9,7 @@ import pandas as pd
 def timed(function, repeats=3):
     """The last result, and the least of several times. Slow calls are made once."""
     times = []
-    while len(times) < repeats and sum(times) < 4:
+    while len(times) < repeats and sum(times) < 8:
         started = time.perf_counter()
         result = function()
         times.append(time.perf_counter() - started)

@@ -18,15 +18,16 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import numpy as np
 import pandas as pd
-import peers
 import statsmodels.api as sm
+
+import peers
 import workloads
+from catmerge import add1, drop1, stability, step, step_merge
 from measure import peak_megabytes, show, timed
 from workloads import Workload, bic, confounded, planted
 
-from catmerge import add1, drop1, stability, step, step_merge
-
 SEED = int(os.environ.get("SEED", np.random.SeedSequence().entropy % 10**6))
+GRID = [(i, i + 1) for i in range(500) if (i + 1) % 25] + [(i, i + 25) for i in range(475)]
 
 
 def available(names):
@@ -104,7 +105,7 @@ def stepwise():
     for name, workload in available(["ames", "lending", "datacar", "syn_gauss", "flights"]):
         result, call = timed(
             lambda: step(workload.formula("C({})"), data=workload.data, **workload.arguments())
-        )  # noqa: B023
+        )
         _, final = timed(lambda: workload.model(str(result.selection.formula)).fit())  # noqa: B023
         timings = result.selection.timings
         row = {
@@ -175,7 +176,7 @@ def proofs():
         runs = [
             timed(lambda: case.search(method="exhaustive", criterion="bic", time_limit=120), 1)
             for case in own
-        ]  # noqa: B023
+        ]
         seconds, proved = [t for _, t in runs], sum(result.selection.optimal for result, _ in runs)
         yield {
             "problem": name,
@@ -204,7 +205,7 @@ def scale():
             [0.3, -0.2, 0.1][: 1 if rows < 1000 else 3],
             family,
         )
-        repeats = 20 if rows < 1000 else 2
+        repeats = 20 if rows < 1000 else 4
         result, call = timed(workload.search, repeats)
         # Bare categorical columns are patsy's fastest input.
         recoded = replace(workload, data=result.selection.transform(workload.data))
@@ -229,7 +230,7 @@ def _entries(workload):
     result.save(saved)
     with_rules = lambda rules: (
         lambda: step_merge(workload.formula(f"Merge({{}}, {rules})"), data, **arguments)
-    )  # noqa: E731
+    )
     methods = ("auto", "exhaustive", "ordered", "stepwise", "lasso", "ordered-lasso")
     return {
         "fitted model": lambda: step_merge(fitted),
@@ -266,19 +267,22 @@ def entries():
     yield from pd.DataFrame(columns).rename_axis("entry").reset_index().to_dict("records")
 
 
+def merge(formula, data):
+    return step_merge(formula, data)  # from here, where the formula's names are in sight
+
+
 def rules():
     """The whole call with an order or a map, against the same factor unrestricted, on 100,000 rows."""
     rng = np.random.default_rng(SEED)
-    grid = [(i, i + 1) for i in range(500) if (i + 1) % 25] + [(i, i + 25) for i in range(475)]
     for levels, rule, effect in [
         (200, "ordered=True", lambda g: g // 40),
         (200, "monotone='increasing'", lambda g: g // 40),
-        (500, f"neighbors={grid}", lambda g: (g % 25 > 12) + 2 * (g >= 250)),
+        (500, "neighbors=GRID", lambda g: (g % 25 > 12) + 2 * (g >= 250)),
     ]:
         data = pd.DataFrame({"g": rng.integers(levels, size=100_000), "x": rng.normal(size=100_000)})
         data["y"] = 0.3 * effect(data.g) + data.x + rng.normal(size=len(data))
         free, ruled = (
-            timed(partial(step_merge, f"y ~ Merge(g, {own}) + x", data))[1] for own in ("ordered=False", rule)
+            timed(partial(merge, f"y ~ Merge(g, {own}) + x", data), 5)[1] for own in ("ordered=False", rule)
         )
         yield {
             "levels": levels,

@@ -1,0 +1,56 @@
+"""Stored results open in every later release. Never regenerate a fixture: add one for each new version."""
+
+import io
+import pickle
+import pickletools
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import statsmodels
+import statsmodels.api as sm
+
+from catmerge import CatmergeError, read_groups, restore, stability, step_merge
+
+FIXTURES = Path(__file__).parent / "fixtures"
+GROUPS = [["east", "north"], ["south", None], ["west"]]
+
+
+def test_version_1_result():
+    # Saved with statsmodels 0.14 and pandas 2, and with 0.15 and pandas 3: neither promises to read the other's.
+    result = sm.load(
+        FIXTURES / f"result_v1_statsmodels_{'0.14' if statsmodels.__version__ < '0.15' else '0.15'}.pickle"
+    )
+    new = pd.DataFrame({"region": ["north", None, "west"], "x": 1.0})
+    assert result.predict(new).tolist() == pytest.approx([2, 12, 22])
+    selection = result.selection
+    assert selection.groups == {"region": GROUPS}
+    assert "proved optimal" in str(selection) and selection.value == pytest.approx(
+        selection.by_size["value"].min()
+    )
+    assert selection.table().effect.tolist() == pytest.approx([0, 0, 10, 20, 10])
+    assert selection.transform(new).region.tolist() == ["east+north", "south+missing", "west"]
+    assert step_merge(result, criterion="aic").selection.groups == selection.groups
+    assert stability(result, 2).terms["np.log(x)"] == 1
+
+
+def test_version_1_json():
+    assert list(read_groups(FIXTURES / "groups_v1.json")["region"].values()) == GROUPS
+
+
+def test_pickles_name_nothing_private(data):
+    saved = pickle.dumps(
+        step_merge("count ~ Merge(a, min_rows=5) + abs(x)", data, family=sm.families.Poisson())
+    )
+    texts = {argument for _, argument, _ in pickletools.genops(saved) if isinstance(argument, str)}
+    assert {text for text in texts if text.startswith("catmerge")} == {"catmerge"}
+    assert len(sm.load(io.BytesIO(saved)).selection.table()) == 6
+
+
+def test_later_versions_are_refused():
+    with pytest.raises(CatmergeError, match="format version 2.*Upgrade"):
+        restore("selection", 2, {})
+    with pytest.raises(CatmergeError, match="format version 2.*Upgrade"):
+        read_groups('{"format": "catmerge", "version": 2, "groups": {}}')
+    with pytest.raises(CatmergeError, match="not written by"):
+        read_groups("{}")
