@@ -21,8 +21,8 @@ def stored(kind: str, state: dict[str, Any]) -> tuple:
 def check_version(version: object) -> None:
     if version != FORMAT_VERSION:
         raise CatmergeError(
-            f"This was saved in format version {version!r}, and this catmerge reads version {FORMAT_VERSION}. "
-            "Upgrade catmerge to open it."
+            f"This was saved in format version {version!r}, and this catmerge reads version "
+            f"{FORMAT_VERSION}. Upgrade catmerge to open it."
         )
 
 

@@ -70,11 +70,20 @@ def simulate(seed, rows=120, levels=(5, 3), spread=0.45):
     chance = 1 / (1 + np.exp(-1.5 * eta))
     wins = rng.binomial(trials, chance)
     return pd.DataFrame(data).assign(
-        x=x, z=rng.normal(size=rows), w=w, n=rng.integers(1, 4, rows), off=rng.normal(0, 0.2, rows),
-        y=eta + rng.normal(size=rows), count=rng.poisson(w * np.exp(0.5 + eta)), many=rng.poisson(20 + 3 * eta),
-        hit=rng.binomial(1, chance), trials=trials, wins=wins, losses=trials - wins,
+        x=x,
+        z=rng.normal(size=rows),
+        w=w,
+        n=rng.integers(1, 4, rows),
+        off=rng.normal(0, 0.2, rows),
+        y=eta + rng.normal(size=rows),
+        count=rng.poisson(w * np.exp(0.5 + eta)),
+        many=rng.poisson(20 + 3 * eta),
+        hit=rng.binomial(1, chance),
+        trials=trials,
+        wins=wins,
+        losses=trials - wins,
         amount=rng.gamma(6, np.exp(1 + eta / 2) / 6),
-    )  # fmt: skip
+    )
 
 
 def build(kind, right, data):

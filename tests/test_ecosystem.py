@@ -25,6 +25,7 @@ LAYERS = [
     "_api",
     "sklearn",
     "__init__",
+    "__main__",
 ]
 PACKAGE = Path(catmerge.__file__).parent
 
@@ -61,7 +62,8 @@ import sys
 sys.modules["matplotlib"] = sys.modules["sklearn"] = None
 from catmerge import step_merge
 data = {"g": list("aaabbbccc"), "y": [1, 2, 3, 1, 3, 2, 11, 12, 13]}
-for call in (step_merge("y ~ g", data).selection.plot, lambda: step_merge("y ~ g", data, method="lasso"), lambda: __import__("catmerge.sklearn")):
+lasso = lambda: step_merge("y ~ g", data, method="lasso")
+for call in (step_merge("y ~ g", data).selection.plot, lasso, lambda: __import__("catmerge.sklearn")):
     try:
         call()
     except ImportError as error:
@@ -75,12 +77,8 @@ for call in (step_merge("y ~ g", data).selection.plot, lambda: step_merge("y ~ g
 
 
 def test_merge_alone_imports_nothing_heavy():
-    assert (
-        run_python(
-            "import sys; from catmerge import Merge; print({'numba', 'sklearn', 'matplotlib'} & set(sys.modules))"
-        )
-        == "set()\n"
-    )
+    modules = run_python("import sys; from catmerge import Merge; print(*sys.modules)").split()
+    assert not {"numba", "sklearn", "matplotlib"} & set(modules)
 
 
 def test_threads_change_nothing():
@@ -88,7 +86,8 @@ def test_threads_change_nothing():
 import sys
 sys.path.insert(0, {str(Path(__file__).parent)!r})
 from workloads import planted
-selection = planted(0, 200_000, [40, 30, 20, 10], 0.05, [1, 1], "Poisson").search(criterion="bic").selection
+workload = planted(0, 200_000, [40, 30, 20, 10], 0.05, [1, 1], "Poisson")
+selection = workload.search(criterion="bic").selection
 print(repr(selection.value), selection.groups)
 """
     one, four = (run_python(code, NUMBA_NUM_THREADS=count) for count in "14")

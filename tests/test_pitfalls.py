@@ -73,7 +73,11 @@ def test_loading_in_a_new_process(data, tmp_path, remove_data):
     result = step_merge("y ~ Merge(C(a)) + np.abs(factor * x)", data)
     expected = result.predict(pd.DataFrame({"a": ["a03"], "x": [2.0]}))[0]
     result.save(tmp_path / "fit.pickle", remove_data=remove_data)
-    code = "import sys, pandas, statsmodels.api as sm; factor = 9; r = sm.load(sys.argv[1]); print(r.predict(pandas.DataFrame({'a': ['a03'], 'x': [2.0]}))[0])"
+    code = """
+import sys, pandas, statsmodels.api as sm
+factor = 9
+print(sm.load(sys.argv[1]).predict(pandas.DataFrame({"a": ["a03"], "x": [2.0]}))[0])
+"""
     output = subprocess.run(
         [sys.executable, "-c", code, tmp_path / "fit.pickle"], capture_output=True, text=True, check=True
     )

@@ -1,7 +1,7 @@
 """Each rule, and pairs of rules, against enumeration filtered by a plain restatement of the rule."""
 
 from functools import cache
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import pandas as pd
@@ -57,7 +57,7 @@ def obeys(rules, groups, effects, data, has_exposure):
     line = [level for level in range(6) if level not in rules.get("special", [])]
     edges = [(a, b) for a, others in rules.get("neighbors", {}).items() for b in others]
     if rules.get("ordered") or rules.get("monotone"):
-        edges = list(zip(line, line[1:], strict=False))
+        edges = list(pairwise(line))
     share = data.w if has_exposure else pd.Series(1.0, data.index)
     sizes = {
         "min_rows": 1 + 0 * data.w,
@@ -66,14 +66,25 @@ def obeys(rules, groups, effects, data, has_exposure):
         "min_share": share / share.sum(),
     }
     steps = np.diff([effects[group_of[level]] for level in line])
-    return all([
-        not edges or all(is_connected([level for level in group if level in line], edges) for group in groups),
-        {"increasing": steps.min() >= 0, "decreasing": steps.max() <= 0, None: True}[rules.get("monotone")],
-        all(group_of[a] != group_of[b] for own in rules.get("apart", []) for a, b in combinations(own, 2)),
-        all(group_of[own[0]] == group_of[level] for own in rules.get("groups", []) for level in own),
-        len(groups) <= rules.get("max_groups", 6),
-        all(size.groupby(data.a.map(group_of)).sum().min() >= rules[name] for name, size in sizes.items() if name in rules),
-    ])  # fmt: skip
+    return all(
+        [
+            not edges
+            or all(is_connected([level for level in group if level in line], edges) for group in groups),
+            {"increasing": steps.min() >= 0, "decreasing": steps.max() <= 0, None: True}[
+                rules.get("monotone")
+            ],
+            all(
+                group_of[a] != group_of[b] for own in rules.get("apart", []) for a, b in combinations(own, 2)
+            ),
+            all(group_of[own[0]] == group_of[level] for own in rules.get("groups", []) for level in own),
+            len(groups) <= rules.get("max_groups", 6),
+            all(
+                size.groupby(data.a.map(group_of)).sum().min() >= rules[name]
+                for name, size in sizes.items()
+                if name in rules
+            ),
+        ]
+    )
 
 
 def check(names, kind, right, monkeypatch):

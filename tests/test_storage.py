@@ -17,7 +17,7 @@ GROUPS = [["east", "north"], ["south", None], ["west"]]
 
 
 def test_version_1_result():
-    # Saved with statsmodels 0.14 and pandas 2, and with 0.15 and pandas 3: neither promises to read the other's.
+    # One is from statsmodels 0.14 and one from 0.15, which do not promise to read each other's pickles.
     result = sm.load(
         FIXTURES / f"result_v1_statsmodels_{'0.14' if statsmodels.__version__ < '0.15' else '0.15'}.pickle"
     )

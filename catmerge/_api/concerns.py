@@ -20,7 +20,7 @@ from ..errors import listing
 def concerns(writer: Writer, run: Run, result: Any, held_out: bool) -> Iterator[str]:
     prepared = writer.prepared
     response = prepared.problem.response.take(writer.rows) if held_out else prepared.problem.response
-    found = []
+    found: list[str] = []
     for code, grouping in writer.groupings.items():
         factor = prepared.catalogue.factors[code]
         if isinstance(factor, Categorical) and code in writer.in_use and (held_out or not response.is_linear):
@@ -47,8 +47,8 @@ def _without_events(
         totals = np.bincount(groups, measure, len(labels))
         if (empty := (totals <= 0) & (np.bincount(groups, minlength=len(labels)) > 0)).any():
             yield (
-                f"The group {listing(labels[empty])} of {variable} has {lack}, so its effect is infinite and its "
-                "standard error means nothing. Set min_events or min_rows to prevent this."
+                f"The group {listing(labels[empty])} of {variable} has {lack}, so its effect is infinite "
+                "and its standard error means nothing. Set min_events or min_rows to prevent this."
             )
 
 
@@ -57,12 +57,15 @@ def _broken_on_holdout(
 ) -> Iterator[str]:
     if (absent := np.bincount(groups, minlength=len(labels)) == 0).any():
         yield (
-            f"The held-out rows lack the group {listing(labels[absent])} of {factor.variable}, so the fit leaves it "
-            "out. Set min_rows to prevent this."
+            f"The held-out rows lack the group {listing(labels[absent])} of {factor.variable}, so the fit "
+            "leaves it out. Set min_rows to prevent this."
         )
     for rule, shares in size_shares(minimums(factor.options), groups, response, len(labels)).items():
         if (small := shares < ENOUGH).any():
-            yield f"{rule} holds on the rows that chose the groups of {factor.variable}, but {listing(labels[small])} breaks it on the held-out rows."
+            yield (
+                f"{rule} holds on the rows that chose the groups of {factor.variable}, but "
+                f"{listing(labels[small])} breaks it on the held-out rows."
+            )
 
 
 def _out_of_order(writer: Writer, run: Run, result: Any) -> Iterator[str]:
@@ -71,24 +74,25 @@ def _out_of_order(writer: Writer, run: Run, result: Any) -> Iterator[str]:
     ):
         effects = result.selection._factors[variable]["effect"]
         if len(effects) > 1 and not rules.in_order(labels, effects[labels]):
-            yield f"monotone holds on the rows that chose the groups of {variable}, but not on the held-out rows."
+            yield f"monotone holds on the rows that chose the groups of {variable}, but not on the others."
 
 
 def _unreliable(run: Run, result: Any, response: Response) -> Iterator[str]:
     fit, inner = run.best.fit, result._results
     if not fit.converged or run.doubtful:
-        yield "Some fits did not converge, so a better model may have been missed. A log or logit link is usually safer."
+        yield "Some fits did not converge, so a better model may exist. A log or logit link is safer."
     elif (
         not response.is_linear
         and np.min(run.score.residuals(fit)[0] / response.prior) < 1e-9
         and response.measure("events") is not None
     ):
         yield (
-            "The chosen model fits some rows perfectly (separation), so some estimates are infinite. The choice is by "
-            "likelihood and stands, but do not trust those standard errors."
+            "The chosen model fits some rows perfectly (separation), so some estimates are infinite. The "
+            "choice is by likelihood and stands, but do not trust those standard errors."
         )
     elif round(response.n_obs - inner.df_resid) != fit.rank:
         yield (
-            f"The chosen model has rank {fit.rank}, but statsmodels finds {response.n_obs - inner.df_resid:g}: its columns "
-            "are nearly collinear or differ hugely in size. Centre and scale the numeric predictors, then refit."
+            f"The chosen model has rank {fit.rank}, but statsmodels finds "
+            f"{response.n_obs - inner.df_resid:g}: its columns are nearly collinear or differ hugely in "
+            "size. Centre and scale the numeric predictors, then refit."
         )

@@ -60,19 +60,22 @@ def read_settings(merging: str, default_criterion: str, **given: Any) -> tuple[S
     if "lasso" in method and (named := given.keys() & {"criterion", "k"}):
         name = named.pop()
         raise CatmergeError(
-            f"method={method!r} chooses by cross-validation, so {name}={given[name]!r} has no meaning. Leave it out."
+            f"method={method!r} chooses by cross-validation, so {name}={given[name]!r} has no meaning. "
+            "Leave it out."
         )
     if criterion == "pvalue":
         if method != "stepwise":
             raise CatmergeError(
-                f"criterion='pvalue' compares neighbouring models, so it has no meaning for method={method!r}. Use method='stepwise'."
+                "criterion='pvalue' compares neighbouring models, so it has no meaning for "
+                f"method={method!r}. Use method='stepwise'."
             )
         _fill_thresholds(given)
     elif has_alpha:
         raise CatmergeError(f"alpha_enter and alpha_remove belong to criterion='pvalue', not {criterion!r}.")
     if "gamma" in given and criterion != "ebic":
         raise CatmergeError(f"gamma= belongs to criterion='ebic', not {criterion!r}.")
-    return Settings(merging, **given | {"method": method, "criterion": criterion}), arguments
+    given.update(method=method, criterion=criterion)
+    return Settings(merging, **given), arguments
 
 
 def _check_values(given: dict[str, Any]) -> None:

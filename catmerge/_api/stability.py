@@ -12,6 +12,7 @@ from joblib import Parallel, delayed
 from tqdm import tqdm
 
 from .._core.candidate import Candidate
+from .._formula.column import group_index
 from .._formula.labels import group_label
 from .._model.problem import Prepared, Problem, prepare
 from .._model.split import Splitter
@@ -98,7 +99,8 @@ def stability(
     for variable, rules in zip(problem.variables, problem.outline.rules, strict=True):
         if rules.n_levels > MOST_LEVELS:
             raise CatmergeError(
-                f"stability compares all pairs of up to {MOST_LEVELS:,} levels, and {variable} has {rules.n_levels:,}."
+                f"stability compares all pairs of up to {MOST_LEVELS:,} levels, and {variable} has "
+                f"{rules.n_levels:,}."
             )
 
     splitter, seeds = Splitter(problem), np.random.SeedSequence(random_state).spawn(n_resamples)
@@ -111,7 +113,7 @@ def stability(
         for batch in Parallel(n_jobs, return_as="generator")(tasks):
             chosen += batch
             bar.update(len(batch))
-    return _count(prepared, chosen, selection.groups)
+    return _count(prepared, chosen, selection._factors)
 
 
 def _search(
@@ -121,7 +123,7 @@ def _search(
     return [solve(problem.take(rows, shrink=True), settings, quick=True).run.best.candidate for rows in parts]
 
 
-def _count(prepared: Prepared, chosen: list[Candidate], groups: dict[str, list[list]]) -> Stability:
+def _count(prepared: Prepared, chosen: list[Candidate], records: dict[str, dict[str, Any]]) -> Stability:
     catalogue, space = prepared.catalogue, prepared.problem.outline
     together = {}
     for factor, variable in enumerate(catalogue.variables):
@@ -134,8 +136,9 @@ def _count(prepared: Prepared, chosen: list[Candidate], groups: dict[str, list[l
             [own[0] if len(own) == 1 else group_label(own) for own in levels],
             dtype=object,
         )
-        group_of = {level: number for number, group in enumerate(groups[variable]) for level in group}
-        order = np.argsort([group_of[own[0]] for own in levels], kind="stable")
+        group_of = group_index(records[variable]["groups"])
+        groups = np.array([group_of[own[0]] for own in levels])
+        order = np.lexsort((groups, records[variable]["effect"][groups]))
         together[variable] = pd.DataFrame(shared / len(chosen), names, names).iloc[order, order]
     models = [set(map(frozenset, final_terms(prepared, candidate))) for candidate in chosen]
     terms = {

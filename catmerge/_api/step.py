@@ -126,7 +126,8 @@ def _select(
         problem, held_out = problem.take(np.flatnonzero(choosing)), np.flatnonzero(~choosing)
         if min(len(held_out), choosing.sum()) < 3:
             raise CatmergeError(
-                f"holdout={settings.holdout} leaves {choosing.sum()} rows to choose on and {len(held_out)} to fit on, which is too few."
+                f"holdout={settings.holdout} leaves {choosing.sum()} rows to choose on and {len(held_out)} "
+                "to fit on, which is too few."
             )
 
     searching, watch = time.perf_counter(), Watch(settings.progress)

@@ -10,7 +10,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
+from .._core.arrays import compilation
 from .._search.run import OutOfTime, Run
 
 _QUIET_FOR, _EVERY = 2.0, 0.5  # seconds
@@ -30,13 +32,14 @@ class Watch:
         if time.perf_counter() < self._due or not run.path:
             return
         self._due = time.perf_counter() + _EVERY
-        if self._bar is None:
-            from tqdm import tqdm
-
-            self._bar = tqdm(bar_format="catmerge [{elapsed}] {desc}", leave=False)
+        if time.perf_counter() < (compilation.ended_at or -np.inf) + _QUIET_FOR:
+            return  # the wait so far was for the compiler
         best, bound = run.criterion.display(run.value), run.criterion.display(run.bound)
         gap = f", gap {abs(best - bound):.3g}" if np.isfinite(run.bound) else ""
-        self._bar.set_description_str(f"{run.stage}: best {best:.8g}{gap}. Ctrl-C returns the best so far.")
+        status = f"{run.stage}: best {best:.8g}{gap}. Ctrl-C returns the best so far."
+        if self._bar is None:
+            self._bar = tqdm(desc=status, bar_format="catmerge [{elapsed}] {desc}", leave=False)
+        self._bar.set_description_str(status)
 
     @contextmanager
     def guarding(self) -> Iterator[None]:

@@ -6,7 +6,8 @@ from typing import TypeVar
 
 import numba
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def n_threads() -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -21,7 +22,7 @@ class Grouping:
     """Groups in the order of their first levels. `categories` are what patsy sees."""
 
     groups: list[list[Level]]
-    names: list[str | None]  # the user's labels
+    names: Sequence[str | None]  # the user's labels
     base: int = 0
     unseen: str = "error"
     contrast: Any = None
@@ -55,8 +56,9 @@ class Grouping:
             levels = [column.levels[code] for code in np.unique(strays)]
             known = (level for group in self.groups for level in group)
             raise CatmergeError(
-                f"{column.name} has the level {listing(levels)}, which the fit never saw. {suggest(levels[0], known)} "
-                "To predict new levels, fit with Merge(..., unseen='nan') or unseen='base'."
+                f"{column.name} has the level {listing(levels)}, which the fit never saw. "
+                f"{suggest(levels[0], known)} To predict new levels, fit with Merge(..., unseen='nan') or "
+                "unseen='base'."
             )
         recoded = pd.Categorical.from_codes(numbers[column.codes], self.categories, validate=False)
         recoded.contrast = self.contrast  # patsy reads this attribute from any object

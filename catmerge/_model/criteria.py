@@ -130,7 +130,8 @@ def _with_misfit(
     if not isinstance(family, families.Gamma):
         return criterion
     precision, place = np.unique(response.precision, return_inverse=True)
-    count, constant = np.bincount(place, response.frequency), n + 2 * response.frequency @ np.log(response.y)
+    count = np.bincount(place, response.frequency)
+    logs = float(response.frequency @ np.log(response.y))
 
     def gamma_misfit(deviance: float) -> float:
         shape = precision * n / deviance
@@ -139,7 +140,7 @@ def _with_misfit(
             np.log(2 * np.pi / shape) / 2 + 1 / (12 * shape),
             gammaln(shape) - shape * (np.log(shape) - 1),
         )
-        return float(constant + 2 * count @ stirling)
+        return float(n + 2 * logs + 2 * count @ stirling)
 
     return replace(criterion, exact_misfit=gamma_misfit)
 

@@ -21,8 +21,9 @@ def estimate(response: Response, score: Score, largest: Fit, floor: float, user:
     """One dispersion for all candidates, from the largest model."""
     if largest.rank >= response.n_obs or not np.isfinite(largest.deviance):
         raise CatmergeError(
-            f"The dispersion for {user} comes from the largest model, but that has {largest.rank} parameters for "
-            f"{response.n_obs:g} rows, or does not converge. Narrow the scope, or join some levels with groups=."
+            f"The dispersion for {user} comes from the largest model, but that has {largest.rank} "
+            f"parameters for {response.n_obs:g} rows, or does not converge. Narrow the scope, or join some "
+            "levels with groups=."
         )
     total = largest.deviance if str(response.scale).lower() == "dev" else pearson(score, largest)
     return max(total, 1e4 * floor) / (response.n_obs - largest.rank)
@@ -52,8 +53,9 @@ def design_effect(response: Response, score: Score, space: Space, largest: Fit) 
                 expected += np.sum(held / total * (1 - held / total))
             if len(found) - block.n_cells < _LEAST_DF:
                 raise CatmergeError(
-                    "The default criterion allows for clustering, but too few clusters share a level to measure it. "
-                    "Choose a criterion yourself, such as criterion='bic', which treats rows as independent."
+                    "The default criterion allows for clustering, but too few clusters share a level to "
+                    "measure it. Choose a criterion yourself, such as criterion='bic', which treats rows "
+                    "as independent."
                 )
             effect = max(effect, observed / max(expected * independent, 1e-300))
     return float(effect)

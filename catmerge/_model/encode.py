@@ -35,7 +35,8 @@ class Coding:
                 self.values[code] = factor.values.T.take(rows, axis=1)
                 if np.isinf(self.values[code]).any():
                     raise CatmergeError(
-                        f"{factor.name} has infinite values, as the log of 0 gives. Correct or drop those rows."
+                        f"{factor.name} has infinite values, as the log of 0 gives. Correct or drop those "
+                        "rows."
                     )
             elif (matrix := _reduced_contrast(factor, code in catalogue.searched)) is not None:
                 self.values[code] = matrix.T.take(factor.codes[rows], axis=1)
@@ -58,7 +59,7 @@ def _reduced_contrast(factor: Categorical, searched: bool) -> Floats | None:
 
 
 def build_space(catalogue: Catalogue, coding: Coding, response: Response, hierarchy: str) -> Space:
-    """The space, still without minimum sizes and coarse groupings: those depend on the rows searched."""
+    """The space, without minimum sizes and coarse groupings: those depend on the rows searched."""
     terms, searched = catalogue.terms, catalogue.searched
     factors_of = tuple(tuple(searched.index(code) for code in term if code in searched) for term in terms)
     main_effect = tuple(terms.index((code,)) if (code,) in terms else None for code in searched)
@@ -71,7 +72,8 @@ def build_space(catalogue: Catalogue, coding: Coding, response: Response, hierar
         interacts = any(code in term and len(term) > 1 for term in terms)
         if interacts and (factor.options or Options()).monotone:
             raise RuleError(
-                f"monotone has no meaning for {factor.variable}, which is in an interaction. Drop one of them."
+                f"monotone has no meaning for {factor.variable}, which is in an interaction. Drop one of "
+                "them."
             )
         if main is not None and () in terms and (hierarchy != "none" or not interacts):
             standing.add(main)
@@ -101,8 +103,9 @@ def _check_levels(name: str, codes: np.ndarray, response: Response) -> None:
     is_totals = response.measure("events") is not None and not response.is_binary
     if len(counts) > 20 and (singles := int(np.sum(counts <= 1))) > response.n_obs / 2 and not is_totals:
         raise CatmergeError(
-            f"{name} looks like an identifier: {singles:,} of {len(codes):,} rows are alone in their level, so any "
-            "grouping would fit noise. Leave it out, or if it is numeric, use it without C() or bin it."
+            f"{name} looks like an identifier: {singles:,} of {len(codes):,} rows are alone in their level, "
+            "so any grouping would fit noise. Leave it out, or if it is numeric, use it without C() or bin "
+            "it."
         )
 
 
@@ -177,7 +180,7 @@ def _check_size(catalogue: Catalogue, coding: Coding, n_cells: list[int]) -> Non
     if narrow > MOST_NARROW or narrow * sum(widths) > _MOST_ENTRIES:
         largest = sorted(zip(widths, map(catalogue.name, catalogue.terms), strict=True), reverse=True)[:3]
         raise CatmergeError(
-            f"The largest model has {sum(widths):,} columns, and beside a factor of {wide:,} levels the limit is "
-            f"{min(MOST_NARROW, _MOST_ENTRIES // sum(widths)):,} more. Narrow the scope or coarsen a factor. "
-            f"The widest terms are {', '.join(f'{name} ({width:,})' for width, name in largest)}."
+            f"The largest model has {sum(widths):,} columns, and beside a factor of {wide:,} levels the "
+            f"limit is {min(MOST_NARROW, _MOST_ENTRIES // sum(widths)):,} more. Narrow the scope or coarsen "
+            f"a factor. The widest terms are {', '.join(f'{name} ({width:,})' for width, name in largest)}."
         )

@@ -148,7 +148,8 @@ def check_unedited(model: Any, source: Source, factors: dict[str, Evaluated], re
     for term, subterms in spec.term_codings.items():
         directions, expected, size = [], np.zeros(rows.sum()), np.zeros(rows.sum())
         for subterm in subterms:
-            product, parts = np.ones(rows.sum()), []
+            product = np.ones(rows.sum())
+            parts: list[Any] = []
             for own in subterm.factors:
                 factor = factors[own.code]
                 if isinstance(factor, Numeric):
@@ -159,7 +160,7 @@ def check_unedited(model: Any, source: Source, factors: dict[str, Evaluated], re
                         raise CatmergeError(EDITED.format(factor.name))
                 parts.append(rng.uniform(1, 2, matrix.shape[1]))
                 product *= (matrix @ parts[-1])[index]
-            directions.append(reduce(np.kron, reversed(parts), np.ones(1)))
+            directions.append(reduce(np.kron, [np.ones(1), *reversed(parts)]))
             expected, size = expected + product, size + np.abs(product)
         found = model.exog[:, spec.term_slices[term]] @ np.concatenate([np.empty(0), *directions])
         if not (np.abs(found - expected) <= 1e-7 * size + 1e-12 * np.nanmean(size)).all():

@@ -25,7 +25,7 @@ _WORTH_PRECODING = 2000  # rows
 def refit(
     prepared: Prepared, formula: Formula, codes: set[str], rows: Ints, eta: Floats | None = None
 ) -> Any:
-    """Fit on some rows of the frame. `codes` are the factors in use, and `eta` the expected linear predictor."""
+    """Fit on some rows of the frame. `codes` are the factors in use; `eta` is a predictor to start from."""
     source = prepared.source
     frame, kept = _frame_for(prepared, codes, rows)
     arguments: dict[str, Any] = {name: values[kept] for name, values in source.arrays.items()}

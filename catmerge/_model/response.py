@@ -148,7 +148,8 @@ def _check_range(y: Floats, family: Any, name: str) -> None:
         )
     if allowed:
         raise CatmergeError(
-            f"{name} runs from {low:g} to {high:g}, but the {type(family).__name__} family needs values {allowed}."
+            f"{name} runs from {low:g} to {high:g}, but the {type(family).__name__} family needs values "
+            f"{allowed}."
         )
     if (
         low == high

@@ -50,7 +50,8 @@ def read_rules(factor: Categorical, present: Ints, sign: int) -> Rules:
         for (one, a), (other, b) in combinations([(level, number("apart", level)) for level in levels], 2):
             if a == b >= 0:
                 raise RuleError(
-                    f"groups joins {one!r} and {other!r} of {name}, which apart separates. Change one of them."
+                    f"groups joins {one!r} and {other!r} of {name}, which apart separates. Change one of "
+                    "them."
                 )
             if min(a, b) >= 0:
                 apart.add((min(a, b), max(a, b)))
@@ -76,15 +77,16 @@ def _order(factor: Categorical, index: dict[Level, int], outside: dict[Level, in
     levels = [level for level in column.levels if find(outside, level) < 0]
     if not column.declared and any(isinstance(level, str | bytes) for level in levels):
         raise RuleError(
-            f"{factor.variable} is ordered, but its levels are text, which would be sorted as {listing(levels, 4)}. "
-            "Give their order with C(x, levels=[...]) or a pandas Categorical."
+            f"{factor.variable} is ordered, but its levels are text, which would be sorted as "
+            f"{listing(levels, 4)}. Give their order with C(x, levels=[...]) or a pandas Categorical."
         )
     numbers = np.array([find(index, level) for level in levels], np.int64)
     numbers = numbers[numbers >= 0]
     order = numbers[np.diff(numbers, prepend=-1) != 0]
     if len(set(order.tolist())) < len(order):
         raise RuleError(
-            f"groups joins levels of {factor.variable} that ordered keeps from being neighbours. Change one of them."
+            f"groups joins levels of {factor.variable} that ordered keeps from being neighbours. Change one "
+            "of them."
         )
     return order
 

@@ -6,7 +6,7 @@ from .._core.arrays import Bools, Floats, Ints
 from .problem import Problem
 
 
-def _identity(problem: Problem) -> tuple[Floats, list[Floats]]:
+def _identity(problem: Problem) -> tuple[Floats, list[np.ndarray]]:
     """Numbers that tell rows, and each factor's levels, apart by their data and not by name or position."""
     design, response = problem.design, problem.response
     own = response.y / (np.abs(response.y).max() or 1) + np.sin(response.prior)
@@ -22,7 +22,7 @@ def _identity(problem: Problem) -> tuple[Floats, list[Floats]]:
 
 
 class Splitter:
-    """Draws are stratified by the searched factors' levels, or take whole clusters where errors are clustered."""
+    """Draws are stratified by the searched levels, or take whole clusters where errors are clustered."""
 
     def __init__(self, problem: Problem) -> None:
         self.level_codes = problem.level_codes

@@ -110,7 +110,7 @@ class Catalogue:
         )
 
     def _product(self, term: TermCodes) -> frozenset:
-        """A product of powers as a set, with (x, 1) to (x, k) for x to the k, so that subsets are divisors."""
+        """A product of powers as a set with k members for x**k, so that subsets are divisors."""
         total: Counter[Any] = Counter()
         for code in term:
             total += (
@@ -153,8 +153,7 @@ def catalogue(scope: Scope, factors: dict[str, Evaluated], merging: str) -> Cata
         number(term)
     lower = frozenset(constant | {number(term) for term in scope.lower})
     result = Catalogue(terms, factors, searched, start, lower, intercept, wrapped)
-    for term in sorted(lower - start):
-        raise CatmergeError(
-            f"The lower scope has {result.name(terms[term])}, which the model lacks. Add it to the formula."
-        )
+    if lacking := sorted(lower - start):
+        name = result.name(terms[lacking[0]])
+        raise CatmergeError(f"The lower scope has {name}, which the model lacks. Add it to the formula.")
     return result

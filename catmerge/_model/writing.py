@@ -151,16 +151,12 @@ class Writer:
         used = set().union(*map(syntax.names_in, [*prepared.left, *spelling.values()]))
         env = {name: value for name, value in given.env.items() if name in used} | env
         template = f"{left} ~ {right_side(self.terms, spelling)}"
-        readable, portable = (
-            Formula(
-                f"{left} ~ {right_side(self.terms, spelling | {code: merge + call for code, call in calls.items()})}",
-                template,
-                env,
-                names,
-            )
-            for merge in ("Merge", syntax.PORTABLE_MERGE)
-        )
-        return readable, portable
+
+        def written(merge: str) -> Formula:
+            right = right_side(self.terms, spelling | {code: merge + call for code, call in calls.items()})
+            return Formula(f"{left} ~ {right}", template, env, names)
+
+        return written("Merge"), written(syntax.PORTABLE_MERGE)
 
     def unmerged(self) -> Formula:
         """The chosen terms with every level alone, and with every Merge factor in."""

@@ -73,7 +73,8 @@ def _draw_factor(ax: Any, table: pd.DataFrame, variable: str, ordered: bool) -> 
         np.repeat(table[name].clip(low, high).to_numpy(), 2)
         for name in ("effect", "effect_low", "effect_high")
     )
-    ax.fill_between(edges, *band, color="black", alpha=0.1, linewidth=0)
+    bounded = np.repeat(table["effect"].between(low, high).to_numpy(), 2)
+    ax.fill_between(edges, *band, where=bounded, color="black", alpha=0.1, linewidth=0)
     ax.plot(edges, effect, color="black", linewidth=1.2, label="merged")
     ax.plot([], [], "o", color="grey", label="level alone")
 
@@ -110,6 +111,9 @@ def plot_path(selection: Selection, ax: Any) -> Any:
             _name_ticks(ax.xaxis, selection.path["move"].tolist(), 28)
     else:
         points, chosen = selection.by_size["value"], selection.path["n_params"].iloc[-1]
+        # The smallest model is always tried, and is often so bad that it would flatten all the rest.
+        if len(points) > 4 and points.index[1] - points.index[0] > 1 and chosen != points.index[0]:
+            points = points.iloc[1:]
         ax.set_xlabel("parameters")
         ax.locator_params(axis="x", integer=True)
     ax.plot(points.index, points, marker="o", markersize=4 if len(points) <= 60 else 2, color=_COLOURS[0])

@@ -148,7 +148,8 @@ class Selection:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Selection:
-        return cls(**state | {"_source": Source(**state["_source"])})
+        state["_source"] = Source(**state["_source"])
+        return cls(**state)
 
 
 def recode(variable: str, factor: dict[str, Any], source: Source) -> pd.Categorical:

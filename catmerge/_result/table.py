@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 from statsmodels.genmod import families
 
-from .._core.arrays import Floats
+from .._core.arrays import Bools, Floats
 from .._core.candidate import Fit
 from .._formula.column import find_all, level_index
 from .._model import dispersion
@@ -73,7 +73,7 @@ def level_table(
 
 
 def _unmerged(
-    prepared: Prepared, score: Score, fit: Fit, factor: int, in_base: Floats, scale: float
+    prepared: Prepared, score: Score, fit: Fit, factor: int, in_base: Bools, scale: float
 ) -> tuple[Floats, Floats]:
     """Each level's effect against the weighted mean of the base group's, and its standard error."""
     space, response = prepared.problem.outline, prepared.problem.response
@@ -98,12 +98,12 @@ def _unmerged(
     )
 
 
-def _unmerged_in_interaction(prepared: Prepared, factor: int, in_base: Floats) -> tuple[Floats, Floats]:
+def _unmerged_in_interaction(prepared: Prepared, factor: int, in_base: Bools) -> tuple[Floats, Floats]:
     """Here a main effect means what the formula's coding makes it mean, so statsmodels has to say."""
     writer = Writer(prepared, prepared.problem.outline.largest, np.arange(len(prepared.rows)))
     result = refit(prepared, writer.formulas()[0], writer.in_use, prepared.rows)
     if (found := coded_effects(result, prepared.catalogue.searched_factor(factor).name)) is None:
         return np.full(len(in_base), np.nan), np.full(len(in_base), np.nan)
     base = in_base * np.bincount(prepared.problem.level_codes[factor], prepared.problem.response.prior)
-    base /= base.sum()
-    return against(found[1], found[2].diagonal(), found[2] @ base, base)
+    shares = base / base.sum()
+    return against(found[1], found[2].diagonal(), found[2] @ shares, shares)

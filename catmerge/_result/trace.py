@@ -74,7 +74,6 @@ def print_step(prepared: Prepared, run: Run, current: Trial, options: list[Optio
     table = table.iloc[np.argsort([trial.value for trial in (current, *rows.values())], kind="stable")]
     word = "Start" if len(run.path) == 1 else "Step"
     print(f"{word}:  {_heading(run)}={run.criterion.display(current.value):.6g}")
-    print(
-        f"{' + '.join(own.name for own in prepared.left.values())} ~ {short_side(prepared, current.candidate)}\n"
-    )
+    left = " + ".join(own.name for own in prepared.left.values())
+    print(f"{left} ~ {short_side(prepared, current.candidate)}\n")
     print(table.to_string(na_rep="", float_format="{:.6g}".format), end="\n\n")

@@ -29,7 +29,7 @@ def cross_products(design: Design, layout: Layout, weight: Floats, score: Floats
 
 def predict(design: Design, coef: Floats) -> Floats:
     """X @ coef, for one coefficient per design column."""
-    used = np.logical_or.reduceat(coef != 0, design.slots[:, 0]) if design.width else []
+    used = np.logical_or.reduceat(coef != 0, design.slots[:, 0]) if design.width else slice(0)
     return _predict(design.codes, design.values, design.slots[used], coef)
 
 

@@ -94,7 +94,7 @@ def _agglomerate(run: Run, trial: Trial, factors: list[int]) -> Trial:
 def _disjoint(joins: list[Move], size: int) -> list[Move]:
     """The first joins that share no group."""
     used: set[tuple[int | None, int]] = set()
-    batch = []
+    batch: list[Move] = []
     for move in joins:
         assert move.levels is not None and move.partner is not None
         groups = {(move.factor, move.levels[0]), (move.factor, move.partner[0])}

@@ -63,6 +63,7 @@ def _dictionary(run: Run, cumulative: bool) -> tuple[Floats, Ints]:
     """The penalised columns as combinations of design columns, and the term of each."""
     space, design = run.space, run.score.design
     parts, owner = [np.zeros((design.width, 0))], []
+    own: np.ndarray
     for term in sorted(space.terms):
         if space.factors_of[term]:
             rules = space.rules[space.factors_of[term][0]]

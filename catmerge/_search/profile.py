@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class Profile:
         self.rules = [space.rules[j] for j in self.factors]
         self.table = pack(self.rules) if len(factors) > 1 else self.rules[0].table
         start = self.table.start.tolist()
-        self.parts = [slice(*ends) for ends in zip(start, start[1:], strict=False)]
+        self.parts = [slice(*ends) for ends in pairwise(start)]
         self.n_levels = start[-1]
 
         layout = design.layout(candidate.regroup({j: space.largest.labels[j] for j in factors}))

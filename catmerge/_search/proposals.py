@@ -32,8 +32,8 @@ def propose(
         pieces = np.arange(rules.n_levels) if pieces is None else pieces.copy()
         pieces[rules.special] = -1
         table = rules.table
-        limits = rules.links, rules.apart, table.sizes, table.max_groups[0]
-        labels, rounds = _agglomerate(*points, renumber(pieces), *limits, price, cheap)
+        limits = rules.links, rules.apart, table.sizes, int(table.max_groups[0])
+        labels, rounds = _agglomerate(points, renumber(pieces), *limits, price, cheap)
         tick(rounds * (2 * rules.n_levels + 3 * len(rules.links)))
         if labels.max() < 0:
             return None
@@ -61,9 +61,7 @@ def _place_special(rules: Rules, points: Points, labels: Ints) -> None:
 
 @kernel
 def _agglomerate(
-    weight: Floats,
-    mean: Floats,
-    variance: float,
+    points: Points,
     labels: Ints,
     links: Ints,
     apart: Ints,
@@ -77,7 +75,7 @@ def _agglomerate(
     Mutual favourites that cost less than `cheap` join in the same round. After those, groups under
     a minimum size go first.
     """
-    n = len(labels)
+    (weight, mean, variance), n = points, len(labels)
     held, total, size = np.zeros(n), np.zeros(n), np.zeros((n, sizes.shape[1]))
     favourite, cost, into = np.empty(n, np.int64), np.empty(n), np.empty(n, np.int64)
     best_labels, n_groups = np.empty(n, np.int64), 0

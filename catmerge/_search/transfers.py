@@ -15,6 +15,7 @@ import numpy as np
 from .._core.arrays import Floats, Ints, kernel
 from .._core.criterion import Tariff, deviance_at, misfit
 from .._core.rules import GRAPH, NOMINAL, ORDERED, RuleTable, admits
+from .._score.gram import Gram
 from .profile import Profile, State
 
 NEW = -1
@@ -40,7 +41,7 @@ def best_transfers(
     order = np.lexsort((key, state.columns[:n]))
     reach = _regress(state.lower, state.cross)
     limits = _limits(table, tariff, state.columns, state.rss)
-    found = _price(*profile.gram, profile.floor, table, limits, order, reach, *state[:5], slack, blocks)
+    found = _price(profile.gram, profile.floor, table, limits, order, reach, state, slack, blocks)
     rows = sorted(found.tolist(), reverse=True)
     return [
         Transfer(gain, change, order[int(a) : int(b)], int(g), int(h)) for gain, change, a, b, g, h in rows
@@ -113,22 +114,18 @@ def _limits(table: RuleTable, tariff: Tariff, columns: Ints, rss: float) -> Floa
 
 @kernel
 def _price(
-    diagonal: Floats,
-    body: Floats,
+    gram: Gram,
     floor: float,
     table: RuleTable,
     limits: Floats,
     order: Ints,
     reach: Floats,
-    columns: Ints,
-    rss: float,
-    coef: Floats,
-    gradient: Floats,
-    cross: Floats,
+    state: State,
     slack: float,
     blocks: bool,
 ) -> Floats:
     """Rows of (gain, change, begin, end, source, target), for the levels order[begin:end]."""
+    (diagonal, body), (columns, rss, coef, gradient, cross, _) = gram, state
     n, n_wide, width = len(columns), len(diagonal), len(coef)
     found, n_found = np.empty((width * width + width, 6)), 0
     set_cross, set_reach = np.empty(width), np.empty(width)

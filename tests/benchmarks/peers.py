@@ -34,9 +34,10 @@ def _run_r(workload, body, rscript="Rscript", timeout=300):
         _plain(workload).to_csv(Path(folder) / "d.csv", index=False)
         family = (workload.family or "gaussian").lower()
         script = f"""
-            d <- read.csv("d.csv"); factors <- grep("^f", names(d), value=TRUE); numerics <- grep("^x", names(d), value=TRUE)
-            d[factors] <- lapply(d[factors], factor); f <- reformulate(c(factors, numerics), "y"); family <- {family}()
-            seconds <- function(code) {{ started <- Sys.time(); code; as.numeric(Sys.time() - started, units="secs") }}
+            d <- read.csv("d.csv"); family <- {family}()
+            factors <- grep("^f", names(d), value=TRUE); numerics <- grep("^x", names(d), value=TRUE)
+            d[factors] <- lapply(d[factors], factor); f <- reformulate(c(factors, numerics), "y")
+            seconds <- function(code) {{ t <- Sys.time(); code; as.numeric(Sys.time() - t, units="secs") }}
             {body}"""
         (Path(folder) / "peer.R").write_text(script)
         try:
@@ -59,18 +60,17 @@ def r_step(workload):
 def leaps(workload):
     """Seconds for the best subset of every size, and the sum of their RSS."""
     search = "leaps::regsubsets(as.matrix(d[numerics]), d$y, nvmax=length(numerics))"
-    return _run_r(
-        workload,
-        f"library(leaps); cat(min(replicate(3, seconds(s <<- {search}))), format(sum(summary(s)$rss), digits=15))",
-    )
+    figures = f"min(replicate(3, seconds(s <<- {search}))), format(sum(summary(s)$rss), digits=15)"
+    return _run_r(workload, f"library(leaps); cat({figures})")
 
 
 def smurf(workload):
     """Seconds for the fused lasso with its penalty chosen by BIC, and the BIC of a refit of its groups."""
     body = """
         suppressMessages(library(smurf))
-        f <- reformulate(c(sprintf("p(%s, pen='gflasso')", factors), sprintf("p(%s, pen='none')", numerics)), "y")
-        cat(seconds(m <- glmsmurf(f, family, d, offset=d$off, lambda="is.bic", pen.weights="glm.stand", control=list(ncores=1))), "")
+        terms <- c(sprintf("p(%s, pen='gflasso')", factors), sprintf("p(%s, pen='none')", numerics))
+        cat(seconds(m <- glmsmurf(reformulate(terms, "y"), family, d, offset=d$off, lambda="is.bic",
+                                  pen.weights="glm.stand", control=list(ncores=1))), "")
         for (name in factors) cat(c(0, round(coef(m)[paste0(name, levels(d[[name]])[-1])], 7)), "")"""
     numbers = _run_r(workload, body, os.environ.get("SMURF_RSCRIPT", "Rscript"), timeout=120)
     return numbers and (numbers[0], _refit_bic(workload, np.array(numbers[1:])))

@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
+from scipy import stats
 
 import peers
 import workloads
@@ -41,7 +42,7 @@ def standard():
         peer, _, search_target, call_target = workloads.STANDARD.get(name, [None] * 4)
         row = {"workload": name, "yardstick s": yardstick}
         for criterion in ("bic", "ebic"):
-            runs = [timed(lambda: workload.search(criterion=criterion), 1) for _ in range(3)]  # noqa: B023
+            runs = [timed(lambda: workload.search(criterion=criterion), 1) for _ in range(3)]
             search = min(result.selection.timings["search"] for result, _ in runs)
             row |= {
                 f"{criterion} search": search / yardstick,
@@ -91,7 +92,7 @@ def smurf():
     """Our whole call beside smurf."""
     for name, workload in available(["diamonds", "datacar", "doctor_visits"]):
         if peer := peers.smurf(workload):
-            result, ours = timed(lambda: workload.search(criterion="bic"))  # noqa: B023
+            result, ours = timed(lambda: workload.search(criterion="bic"))
             yield {
                 "workload": name,
                 "call s": ours,
@@ -106,7 +107,7 @@ def stepwise():
         result, call = timed(
             lambda: step(workload.formula("C({})"), data=workload.data, **workload.arguments())
         )
-        _, final = timed(lambda: workload.model(str(result.selection.formula)).fit())  # noqa: B023
+        _, final = timed(lambda: workload.model(str(result.selection.formula)).fit())
         timings = result.selection.timings
         row = {
             "workload": name,
@@ -209,7 +210,7 @@ def scale():
         result, call = timed(workload.search, repeats)
         # Bare categorical columns are patsy's fastest input.
         recoded = replace(workload, data=result.selection.transform(workload.data))
-        floor = lambda: recoded.model(recoded.formula("{}")).fit()  # noqa: B023, E731
+        floor = lambda: recoded.model(recoded.formula("{}")).fit()
         yield {
             "rows": f"{rows:,}",
             "levels": "100 x 10" if len(sizes) > 3 else " + ".join(map(str, sizes)),
@@ -218,8 +219,8 @@ def scale():
             "time ratio": call / timed(floor, repeats)[1],
             "peak MB": (peak := peak_megabytes(workload.search)),
             "memory ratio": peak / peak_megabytes(floor),
-            "summary s": timed(lambda: str(result.summary()))[1],  # noqa: B023
-            "predict one s": timed(lambda: result.predict(workload.data[:1]))[1],  # noqa: B023
+            "summary s": timed(lambda: str(result.summary()))[1],
+            "predict one s": timed(lambda: result.predict(workload.data[:1]))[1],
         }
 
 
@@ -293,6 +294,53 @@ def rules():
         }
 
 
+def criteria():
+    """One Gaussian factor, 50 rows a level, 300 runs: share with the true grouping (estimation error).
+
+    The error is the mean squared error of the level effects, where leaving them unmerged scores 1.
+    """
+    truths = {
+        "noise, 5 levels": np.zeros(5),
+        "noise, 12 levels": np.zeros(12),
+        "noise, 50 levels": np.zeros(50),
+        "5 groups 10 s.e. apart, 50 levels": 10.0 * (np.arange(50) % 5),
+        "5 groups 4 s.e. apart, 50 levels": 4.0 * (np.arange(50) % 5),
+        "all differ (s.d. 2 s.e.), 50 levels": 2 * stats.norm.ppf((np.arange(50) + 0.5) / 50),
+    }
+    for name, effects in truths.items():
+        level, rng = np.repeat(np.arange(len(effects)), 50), np.random.default_rng(SEED)
+        true_groups = sorted(np.flatnonzero(effects == value).tolist() for value in set(effects))
+        samples = [{"g": level, "y": rng.normal(effects[level], np.sqrt(50))} for _ in range(300)]
+        row = {"truth": name}
+        for criterion in ("aic", "bic", "ebic"):
+            results = [step_merge("y ~ Merge(g)", data, criterion=criterion) for data in samples]
+            share = np.mean([result.selection.groups["g"] == true_groups for result in results])
+            error = np.mean([(result.fittedvalues - effects[level]) ** 2 for result in results])
+            row[criterion] = f"{share:.2f} ({error:.2f})"
+        yield row
+
+
+def methods():
+    """Each method on real data: BIC above the lowest of them (seconds for the call)."""
+    choices = {
+        "auto": {},
+        "ordered": {"method": "ordered"},
+        "ordered-lasso": {"method": "ordered-lasso", "criterion": None},
+    }
+    choices |= {f"stepwise, {way}": {"direction": way} for way in ("backward", "forward", "both")}
+    columns = {}
+    for name, workload in available(["ames", "wages", "doctor_visits", "lending"]):
+        runs = [
+            timed(lambda: workload.search(**{"criterion": "bic", "time_limit": 20} | own), 1)
+            for own in choices.values()
+        ]
+        lowest = min(bic(result) for result, _ in runs)
+        columns[name] = [
+            f"{bic(r) - lowest:.1f} ({'stopped at ' * bool(r.selection.stopped)}{t:.2g})" for r, t in runs
+        ]
+    yield from pd.DataFrame({"method": list(choices)} | columns).to_dict("records")
+
+
 _NEW_PROCESS = """
 import time, statsmodels.api as sm, statsmodels.formula.api as smf
 data = sm.datasets.anes96.load_pandas().data
@@ -327,7 +375,20 @@ def startup():
             )
 
 
-SECTIONS = [standard, clusterlearn, smurf, stepwise, subsets, proofs, scale, rules, entries, startup]
+SECTIONS = [
+    standard,
+    clusterlearn,
+    smurf,
+    stepwise,
+    subsets,
+    proofs,
+    scale,
+    rules,
+    entries,
+    startup,
+    criteria,
+    methods,
+]
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")

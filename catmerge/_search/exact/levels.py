@@ -35,7 +35,7 @@ def leaves(
     node_cost, batch = 150 + 6 * table.start[-1] + table.ruled.any() * (200 + 10 * len(table.link)), 500
 
     def step(under: float, nodes: int, tree: tuple) -> tuple[int, int]:
-        return advance(*tree, table, tariff, under, nodes)
+        return advance(tree[0], tree[1], table, tariff, under, nodes)
 
     while trees:
         outcomes = side_by_side(partial(step, cutoff(), batch), trees)

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -102,7 +103,7 @@ def tighten(run: Run, profile: Profile, limit: float) -> None:
         if (minorant := relaxation.minorant(effects)) is None:
             return
         knots = relaxation.knots()
-        pieces = [relaxation.along(minorant, *ends) for ends in zip(knots, knots[1:], strict=False)]
+        pieces = [relaxation.along(minorant, *ends) for ends in pairwise(knots)]
         bound, _, totals = min(pieces, key=lambda piece: piece[0])
         run.bound = max(run.bound, min(bound, run.value))
         if best is None or bound > best[0]:
@@ -118,7 +119,7 @@ def tighten(run: Run, profile: Profile, limit: float) -> None:
         # Lean the point of contact towards the grouping that holds the bound down.
         rungs = zip(minorant.ladders, totals, profile.rules, strict=True)
         state = profile.load(
-            profile.columns([ladder.labels(own.argmin() + 1, r.n_levels) for ladder, own, r in rungs])
+            profile.columns([ladder.labels(int(own.argmin()) + 1, r.n_levels) for ladder, own, r in rungs])
         )
         run.offer(run.visit(profile.candidate_of(state.columns)), "proof")
         effects += (state.coef[state.columns] - effects) / (turn + 3)
