@@ -119,7 +119,7 @@ def stability(
 def _search(
     problem: Problem, splitter: Splitter, settings: Settings, fraction: float, seeds: list
 ) -> list[Candidate]:
-    parts = (np.flatnonzero(splitter.part(fraction, np.random.default_rng(seed))) for seed in seeds)
+    parts = (splitter.part(fraction, np.random.default_rng(seed)) for seed in seeds)
     return [solve(problem.take(rows, shrink=True), settings, quick=True).run.best.candidate for rows in parts]
 
 

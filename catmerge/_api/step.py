@@ -123,10 +123,10 @@ def _select(
     problem, held_out = prepared.problem, None
     if settings.holdout is not None:
         choosing = Splitter(problem).part(1 - settings.holdout, np.random.default_rng(settings.random_state))
-        problem, held_out = problem.take(np.flatnonzero(choosing)), np.flatnonzero(~choosing)
-        if min(len(held_out), choosing.sum()) < 3:
+        problem, held_out = problem.take(choosing), np.delete(np.arange(len(prepared.rows)), choosing)
+        if min(len(held_out), len(choosing)) < 3:
             raise CatmergeError(
-                f"holdout={settings.holdout} leaves {choosing.sum()} rows to choose on and {len(held_out)} "
+                f"holdout={settings.holdout} leaves {len(choosing)} rows to choose on and {len(held_out)} "
                 "to fit on, which is too few."
             )
 

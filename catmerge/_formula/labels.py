@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .column import Level
+from .column import Level, find
 
 WIDTH = 40
 
@@ -26,6 +26,21 @@ def group_label(levels: Sequence[Level], width: int = WIDTH) -> str:
             return label
     rest = f"+{len(levels) - 1} more" if len(levels) > 1 else ""
     return f"{parts[0][: max(1, width - len(rest) - 2)]}..{rest}"
+
+
+def as_range(levels: list[Level], special: dict[Level, int]) -> list[Level]:
+    """A long run of ordered levels as its two ends, followed by any special ones.
+
+    >>> as_range([-9, 1, 2, 3, 4, 5], {-9: 0})
+    ['1..5', -9]
+    """
+    run = [level for level in levels if find(special, level) < 0]
+    if len(run) < 5:
+        return levels
+    return [
+        f"{level_text(run[0])}..{level_text(run[-1])}",
+        *(own for own in levels if find(special, own) >= 0),
+    ]
 
 
 def distinct(labels: Sequence[str]) -> list[str]:

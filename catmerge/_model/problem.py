@@ -23,9 +23,11 @@ from .._score.rows import predict
 from ..errors import CatmergeError
 from . import encode, factors, terms
 from .likelihood import likelihood_of
+from .outline import build_space
 from .response import Response, informative_rows, read_response
 from .rules import minimums, size_shares
 from .source import Source
+from .unedited import check_unedited
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +117,7 @@ def prepare(
     evaluated = {code: factors.evaluate(code, source) for code in offered.codes}
     endog = factors.response_matrix(left, responses)
     if model is not None:
-        factors.check_unedited(model, source, evaluated, endog)
+        check_unedited(model, source, evaluated, endog)
 
     catalogue = terms.catalogue(offered, evaluated, merging)
     complete = source.usable.copy()
@@ -130,7 +132,7 @@ def prepare(
         )
     response = read_response(source, endog, rows, " + ".join(own.name for own in responses.values()))
     coding = encode.Coding(catalogue, rows)
-    outline = encode.build_space(catalogue, coding, response, hierarchy)
+    outline = build_space(catalogue, coding, response, hierarchy)
     design = encode.build_design(catalogue, coding, outline, response.prior)
     wanted = [minimums(catalogue.searched_factor(j).options) for j in range(len(catalogue.searched))]
     problem = Problem(

@@ -15,7 +15,7 @@ from .._formula import syntax
 from .._formula.column import Level, find, level_index, literal, literals
 from .._formula.formula import Formula
 from .._formula.grouping import Grouping
-from .._formula.labels import WIDTH, distinct, group_label
+from .._formula.labels import WIDTH, as_range, distinct, group_label
 from .._formula.syntax import TermCodes
 from .factors import Categorical
 from .problem import Prepared
@@ -84,6 +84,9 @@ class Writer:
             ]
         pieces = [[name] if name else group for name, group in zip(given.names, given.groups, strict=True)]
         texts = ([piece for part in own for piece in pieces[part]] for own in parts)
+        if factor.is_ordered and not any(given.names):
+            outside = level_index([*(factor.options.special if factor.options else ()), None])
+            texts = (as_range(group, outside) for group in groups)
         width = self._label_width(code)
         names = distinct([group_label(own, width) for own in texts])
 

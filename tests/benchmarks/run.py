@@ -268,6 +268,23 @@ def entries():
     yield from pd.DataFrame(columns).rename_axis("entry").reset_index().to_dict("records")
 
 
+def subsamples():
+    """stability() with 100 subsamples, against 100 searches and one final fit."""
+    for name, workload in available(["ames", "wages", "lending", "diamonds", "syn_gauss"]):
+        results = [workload.search() for _ in range(3)]
+        phase = {
+            key: min(result.selection.timings[key] for result in results)
+            for key in ("search", "proof", "refit")
+        }
+        seconds = timed(lambda: stability(results[0], 100, progress=False), 2)[1]
+        yield {
+            "workload": name,
+            "s": seconds,
+            "share, with proofs": seconds / (100 * (phase["search"] + phase["proof"]) + phase["refit"]),
+            "share, search phase alone": seconds / (100 * phase["search"] + phase["refit"]),
+        }
+
+
 def merge(formula, data):
     return step_merge(formula, data)  # from here, where the formula's names are in sight
 
@@ -384,6 +401,7 @@ SECTIONS = [
     proofs,
     scale,
     rules,
+    subsamples,
     entries,
     startup,
     criteria,

@@ -36,7 +36,11 @@ def prove(run: Run, budget: float = np.inf, every_size: bool = False) -> None:
         elif not space.rules:
             tree = subsets.plant(run)
     if tree is None:
-        if budget < _FIRST_TRY and len(space.optional) + sum(r.n_levels for r in space.rules) > _WORTH_A_TRY:
+        # An ordered level has at most two groups to join, so it weighs half.
+        size = len(space.optional) + sum(
+            own.n_levels / (1 if own.order is None else 2) for own in space.rules
+        )
+        if budget < _FIRST_TRY and size > _WORTH_A_TRY:
             return
         tree = fitting
     if every_size:

@@ -2,30 +2,27 @@
 
 The RSS is a quadratic with Hessian A. For a diagonal D with A - D positive semidefinite, it lies
 above the quadratic with the same value and gradient at any point but Hessian D. That one separates
-by factor, and dynamic programming minimises each part exactly. Only the few groupings that come
-close to that minimum can beat the best model, so the *sieve* lists and fits them.
+by factor, and dynamic programming minimises each part exactly.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Floats, Ints
-from ..._core.criterion import TIE, Tariff, deviance_at, misfit
+from ..._core.arrays import Floats
+from ..._core.criterion import deviance_at, misfit
 from ..._core.rules import ORDERED, Rules
 from ..profile import Profile
 from ..run import Run
 from ..segments import Ladder, Points, climb_ladder, is_exact
 from . import levels
+from .sieve import Piece, sieve
 
 _ROUNDS, _CHORDS = 12, 24
-_WIDEST_SIEVE = 8.0  # criterion units; the lists grow exponentially with the gap
-_LONGEST_LIST = 20_000
 
 
 class Minorant(NamedTuple):
@@ -70,11 +67,8 @@ class Relaxation:
         grid = np.geomspace(self.least_rss, max(most, self.least_rss) * (1 + 1e-9), _CHORDS)
         return np.unique(np.append(grid, np.clip(self.run.best.fit.deviance, grid[0], grid[-1])))
 
-    def along(self, minorant: Minorant, low: float, high: float) -> tuple[float, float, list[Floats]]:
-        """The bound on models with an RSS in a range, where the concave misfit is above its chord.
-
-        Also gives the chord's slope, and each factor's value by number of groups.
-        """
+    def along(self, minorant: Minorant, low: float, high: float) -> Piece:
+        """The bound on models with an RSS in a range, where the concave misfit is above its chord."""
         slope = self.run.criterion.slope(low)
         if self.tariff.logarithmic:
             slope *= np.log1p((high - low) / low) * low / (high - low)
@@ -83,7 +77,7 @@ class Relaxation:
             for ladder, price in zip(minorant.ladders, self.prices, strict=True)
         ]
         fixed = self.constant + misfit(self.tariff, low) + slope * (minorant.base - low)
-        return fixed + sum(own.min() for own in totals), slope, totals
+        return Piece(fixed + sum(own.min() for own in totals), slope, minorant.points, self.prices, totals)
 
 
 def tighten(run: Run, profile: Profile, limit: float) -> None:
@@ -98,32 +92,24 @@ def tighten(run: Run, profile: Profile, limit: float) -> None:
         return
     relaxation = Relaxation(run, profile, share, least_rss)
     state = profile.load(profile.columns_of(run.best.candidate))
-    effects, best = state.coef[state.columns], None
+    effects, pieces = state.coef[state.columns], []
     for turn in range(_ROUNDS):
         if (minorant := relaxation.minorant(effects)) is None:
             return
-        knots = relaxation.knots()
-        pieces = [relaxation.along(minorant, *ends) for ends in pairwise(knots)]
-        bound, _, totals = min(pieces, key=lambda piece: piece[0])
-        run.bound = max(run.bound, min(bound, run.value))
-        if best is None or bound > best[0]:
-            still_open = [k for k, piece in enumerate(pieces) if piece[0] < run.value]
-            best = (
-                bound,
-                minorant,
-                knots[still_open[0]] if still_open else 0,
-                knots[still_open[-1] + 1] if still_open else 0,
-            )
+        by_range = {ends: relaxation.along(minorant, *ends) for ends in pairwise(relaxation.knots())}
+        weakest = min(by_range.values(), key=lambda piece: piece.bound)
+        run.bound = max(run.bound, min(weakest.bound, run.value))
         if run.proved or run.work > limit:
             return
+        still_open = [ends for ends, piece in by_range.items() if piece.bound < run.value]
+        pieces.append(relaxation.along(minorant, still_open[0][0], still_open[-1][1]))
         # Lean the point of contact towards the grouping that holds the bound down.
-        rungs = zip(minorant.ladders, totals, profile.rules, strict=True)
-        state = profile.load(
-            profile.columns([ladder.labels(int(own.argmin()) + 1, r.n_levels) for ladder, own, r in rungs])
-        )
+        rungs = zip(minorant.ladders, weakest.totals, profile.rules, strict=True)
+        labels = [ladder.labels(int(own.argmin()) + 1, rules.n_levels) for ladder, own, rules in rungs]
+        state = profile.load(profile.columns(labels))
         run.offer(run.visit(profile.candidate_of(state.columns)), "proof")
         effects += (state.coef[state.columns] - effects) / (turn + 3)
-    if best is not None and _sieve(relaxation, *best[1:], limit):
+    if sieve(run, profile, max(pieces, key=lambda piece: piece.bound), limit):
         run.bound = run.value
 
 
@@ -154,55 +140,3 @@ def _diagonal_share(profile: Profile) -> tuple[float, float]:
     root = np.vstack(blocks)
     covariance = root @ root.T + np.diag(np.arange(len(root)) < (len(blocks[0]) if n_wide else 0))
     return (1 - 1e-9) / max(np.linalg.eigvalsh(covariance)[-1], 1e-300), spread.solution.rss
-
-
-def _sieve(relaxation: Relaxation, minorant: Minorant, low: float, high: float, limit: float) -> bool:
-    """Fit every grouping that the minorant cannot rule out, and say whether that was completed."""
-    run, profile = relaxation.run, relaxation.profile
-    bound, slope, totals = relaxation.along(minorant, low, high)
-    if (
-        run.value - bound > _WIDEST_SIEVE
-        or max(rules.n_levels for rules in profile.rules) > levels.MOST_LEVELS
-    ):
-        return False
-    limit = min(limit, run.work + 3e10)
-    lists = []
-    for rules, points, price, own in zip(
-        profile.rules, minorant.points, relaxation.prices, totals, strict=True
-    ):
-        found: list[tuple[float, Ints]] = []
-        for labels in _close_groupings(
-            run, replace(rules, monotone=0), points, slope, price, own.min() + run.value - bound
-        ):
-            if run.work > limit or len(found) > _LONGEST_LIST:
-                return False
-            if labels is not None:
-                held = np.maximum(np.bincount(labels, points.weight), 1e-300)
-                centre = np.bincount(labels, points.weight * points.mean) / held
-                cost = points.weight @ (points.mean - centre[labels]) ** 2
-                found.append((slope * cost + price[len(set(labels.tolist())) - 1] - own.min(), labels))
-        lists.append(sorted(found, key=lambda entry: entry[0]))
-
-    def combinations(chosen: list[Ints], excess: float) -> Iterator[list[Ints]]:
-        if len(chosen) == len(lists):
-            yield chosen
-            return
-        for more, labels in lists[len(chosen)]:
-            if bound + excess + more >= run.value - TIE:
-                return
-            yield from combinations([*chosen, labels], excess + more)
-
-    for chosen in combinations([], 0.0):
-        run.offer(run.visit(profile.candidate_of(profile.columns(chosen))), "proof")
-        if run.work > limit:
-            return False
-    return True
-
-
-def _close_groupings(
-    run: Run, rules: Rules, points: Points, slope: float, price: Floats, cutoff: float
-) -> Iterator[Ints | None]:
-    n = rules.n_levels
-    moments = points.mean, np.diag(1 / points.weight), np.empty((n, 0)), 0.0
-    tariff = Tariff(False, float(slope), -np.inf, np.zeros(n + 2), price)
-    return levels.leaves(run, rules.table, tariff, moments, lambda: cutoff)

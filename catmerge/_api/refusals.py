@@ -1,0 +1,97 @@
+"""Searches that cannot be run, or whose outcome cannot be used."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._core.rules import NOMINAL
+from .._model.problem import Problem
+from .._search import lasso
+from .._search.exact import subsets
+from .._search.run import Run
+from ..errors import CatmergeError, RuleError
+from .settings import Settings
+
+_MOST_STEPWISE_LEVELS = 1000
+
+
+def check_method(problem: Problem, settings: Settings) -> None:
+    """Refuse, before computing, what the method cannot do."""
+    space, method = problem.outline, settings.method
+    for variable, rules, minimums, terms, main in zip(
+        problem.variables, space.rules, problem.minimums, space.terms_of, space.main_effect, strict=True
+    ):
+        special = ["special"] * (rules.shape != NOMINAL and len(rules.special) > 0)
+        in_force = [*rules.names, *minimums, *special]
+        honoured = {
+            "ordered": set(in_force) - {"neighbors"},
+            "lasso": set(),
+            "ordered-lasso": {"ordered"},
+        }.get(method, in_force)
+        if refused := [rule for rule in in_force if rule not in honoured]:
+            raise RuleError(
+                f"method={method!r} cannot honour {' or '.join(refused)} for {variable}. Use 'auto', "
+                "'exhaustive' or 'stepwise'."
+            )
+        if "lasso" in method and terms != {main}:
+            raise CatmergeError(
+                f"method={method!r} cannot group {variable} in an interaction. Use method='auto'."
+            )
+        most = {"lasso": lasso.MOST_LEVELS, "stepwise": _MOST_STEPWISE_LEVELS}.get(method, np.inf)
+        if rules.n_levels > most:
+            raise CatmergeError(
+                f"method={method!r} takes up to {most:,} levels, and {variable} has {rules.n_levels:,}. Use "
+                "method='auto'."
+            )
+    if "lasso" in method and problem.design.width > lasso.MOST_COLUMNS:
+        raise CatmergeError(
+            f"method={method!r} takes up to {lasso.MOST_COLUMNS:,} columns, not {problem.design.width:,}. "
+            "Use method='auto'."
+        )
+    if method in ("exhaustive", "ordered") and len(space.optional) > subsets.MOST_TERMS:
+        raise CatmergeError(
+            f"method={method!r} takes up to {subsets.MOST_TERMS} optional terms, not {len(space.optional)}. "
+            "Narrow the scope, or use method='stepwise'."
+        )
+    if not space.rules and not space.optional and settings.merging == "all":
+        raise CatmergeError(
+            "There is nothing to search: the formula has no categorical factor that may change. Write "
+            "Merge(x), or give a scope."
+        )
+    if settings.direction == "forward" and not space.rules and space.start == space.terms:
+        raise CatmergeError(
+            "A forward search has no move here: the model already has every term on offer, and no Merge "
+            "factor to split. Start from a smaller model and give the larger one as scope=."
+        )
+
+
+def check_estimable(problem: Problem, settings: Settings, run: Run) -> None:
+    """With as many parameters as rows, merging levels would be decided by rounding noise."""
+    space, n_obs = run.space, problem.response.n_obs
+    if not run.criterion.logarithmic or run.score.design.width < n_obs or settings.direction == "forward":
+        return
+    start = space.largest.with_terms(space.start).regroup({j: space.coarse[j] for j in space.absent})
+    if (rank := run.score.rank(start)) >= n_obs:
+        raise CatmergeError(
+            f"The starting model has {rank} parameters for {n_obs:g} rows, so it fits exactly and leaves "
+            "nothing to judge a smaller one by. Join levels with groups=, drop terms, or use "
+            "direction='forward'."
+        )
+
+
+def check_outcome(problem: Problem, run: Run) -> None:
+    if not run.best.admissible:
+        ruled = zip(problem.variables, run.space.rules, strict=True)
+        named = "; ".join(
+            f"{' and '.join(rules.names)} for {variable}" for variable, rules in ruled if rules.monotone
+        )
+        raise RuleError(
+            f"No grouping {'can meet' if run.bound == np.inf else 'was found that meets'} {named} together. "
+            "Relax a rule."
+        )
+    if not np.isfinite(run.value):
+        raise CatmergeError(
+            f"criterion={run.criterion.name!r} is not finite for any model tried: there are too few rows, a "
+            "row is fitted by itself alone, or no fit stays within the family's range. Try a smaller model "
+            "or another link."
+        )
