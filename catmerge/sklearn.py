@@ -75,7 +75,7 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
         merged = (
             [name for name in frame if is_categorical(frame[name])]
             if self.columns is None
-            else list(self.columns)
+            else np.array(self.columns, object, ndmin=1).tolist()
         )
         merged += [name for name in rules if name not in merged]
         for name in set(merged) - set(frame):

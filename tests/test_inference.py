@@ -101,3 +101,21 @@ def test_stability_is_the_same_on_any_workers(result):
     for own in found:
         pd.testing.assert_frame_equal(own.together["g"], expected.together["g"])
         pd.testing.assert_frame_equal(own.n_groups, expected.n_groups)
+
+
+def test_frequency_weights_are_split_as_the_rows_that_they_stand_for():
+    cells = pd.DataFrame(
+        {"g": np.repeat(list("abcd"), 2), "y": [1, 0] * 4, "n": [200, 800, 200, 800, 600, 400, 600, 400]}
+    )
+    options = {"family": oracle.F.Binomial(), "freq_weights": "n"}
+    result = step_merge("y ~ Merge(g)", cells, holdout=0.5, **options)
+    assert result.selection.groups["g"] == [["a", "b"], ["c", "d"]]
+    assert result.params.tolist() == pytest.approx(np.log([0.25, 6]), abs=0.2)
+    assert result.model.wnobs == result.selection.table().rows.sum() == pytest.approx(2000, abs=100)
+    assert stability(result, 20).together["g"].loc["a", ["b", "c"]].tolist() == [1, 0]
+    assert (
+        step_merge("y ~ Merge(g)", cells, method="ordered-lasso", **options).selection.groups
+        == result.selection.groups
+    )
+    with pytest.raises(CatmergeError, match="whole numbers"):
+        step_merge("y ~ Merge(g)", cells.assign(n=cells.n + 0.5), holdout=0.5, **options)

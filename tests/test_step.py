@@ -217,3 +217,11 @@ def test_a_scope_wider_than_the_data(method):
 def test_refusals(data, options, message):
     with pytest.raises(CatmergeError, match=message):
         step_merge("count ~ Merge(a) + x", data, **options)
+
+
+def test_screening_a_large_glm_changes_no_move(capsys):
+    data = oracle.simulate(0, rows=30_000, levels=(5, 4, 3), spread=0.03)
+    model = oracle.build("poisson", "a + b + c + x + z + off", data)
+    screened, traced = (step(model, "~ .**2", trace=trace).selection.path for trace in (False, True))
+    assert len(screened) > 2
+    assert screened["move"].tolist() == traced["move"].tolist()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from statsmodels.genmod import families
 
+from .._core.candidate import Fit
 from .._core.rules import ENOUGH
 from .._model.factors import Categorical
 from .._model.response import Response
@@ -17,9 +18,10 @@ from .._search.run import Run
 from ..errors import listing
 
 
-def concerns(writer: Writer, run: Run, result: Any, held_out: bool) -> Iterator[str]:
-    prepared = writer.prepared
-    response = prepared.problem.response.take(writer.rows) if held_out else prepared.problem.response
+def concerns(writer: Writer, run: Run, fit: Fit, result: Any, part: np.ndarray | None) -> Iterator[str]:
+    """`fit` is the chosen model on the result's rows, which are `part` if some were held out."""
+    prepared, held_out = writer.prepared, part is not None
+    response = prepared.problem.response if part is None else prepared.problem.response.take(part)
     found: list[str] = []
     for code, grouping in writer.groupings.items():
         factor = prepared.catalogue.factors[code]
@@ -31,8 +33,22 @@ def concerns(writer: Writer, run: Run, result: Any, held_out: bool) -> Iterator[
     yield from found
     if held_out:
         yield from _out_of_order(writer, run, result)
-    elif not found:
-        yield from _unreliable(run, result, response)
+    if not fit.converged or run.doubtful:
+        yield (
+            "Some fits did not converge, or ended with fitted values at the edge of their range. A better "
+            "model may exist, and standard errors are in doubt. The family's default link avoids such "
+            "edges."
+        )
+    elif fit.diverging and not found:
+        yield (
+            "The chosen model fits some rows perfectly (separation), so some estimates are infinite. The "
+            "choice is by likelihood and stands, but do not trust those standard errors."
+        )
+    elif not held_out and (rank := round(response.n_obs - result.df_resid)) != fit.rank:
+        yield (
+            f"The chosen model has rank {fit.rank}, but statsmodels finds {rank}: its columns are nearly "
+            "collinear or differ hugely in size. Centre and scale the numeric predictors, then refit."
+        )
 
 
 def _without_events(
@@ -75,24 +91,3 @@ def _out_of_order(writer: Writer, run: Run, result: Any) -> Iterator[str]:
         effects = result.selection._factors[variable]["effect"]
         if len(effects) > 1 and not rules.in_order(labels, effects[labels]):
             yield f"monotone holds on the rows that chose the groups of {variable}, but not on the others."
-
-
-def _unreliable(run: Run, result: Any, response: Response) -> Iterator[str]:
-    fit, inner = run.best.fit, result._results
-    if not fit.converged or run.doubtful:
-        yield "Some fits did not converge, so a better model may exist. A log or logit link is safer."
-    elif (
-        not response.is_linear
-        and np.min(run.score.residuals(fit)[0] / response.prior) < 1e-9
-        and response.measure("events") is not None
-    ):
-        yield (
-            "The chosen model fits some rows perfectly (separation), so some estimates are infinite. The "
-            "choice is by likelihood and stands, but do not trust those standard errors."
-        )
-    elif round(response.n_obs - inner.df_resid) != fit.rank:
-        yield (
-            f"The chosen model has rank {fit.rank}, but statsmodels finds "
-            f"{response.n_obs - inner.df_resid:g}: its columns are nearly collinear or differ hugely in "
-            "size. Centre and scale the numeric predictors, then refit."
-        )

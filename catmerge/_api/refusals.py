@@ -72,10 +72,23 @@ def check_estimable(problem: Problem, settings: Settings, run: Run) -> None:
         return
     start = space.largest.with_terms(space.start).regroup({j: space.coarse[j] for j in space.absent})
     if (rank := run.score.rank(start)) >= n_obs:
+        widest = max((run.score.design.blocks[term] for term in space.start), key=lambda block: block.width)
+        names = [*(problem.variables[j] for j in widest.levels), *widest.other_sizes, *widest.numerics]
+        cause = f" {':'.join(names)} alone has {widest.width:,}." if widest.width > rank / 2 else ""
         raise CatmergeError(
-            f"The starting model has {rank} parameters for {n_obs:g} rows, so it fits exactly and leaves "
-            "nothing to judge a smaller one by. Join levels with groups=, drop terms, or use "
+            f"The starting model has {rank:,} parameters for {n_obs:g} rows, so it fits exactly and leaves "
+            f"nothing to judge a smaller one by.{cause} Drop terms, join levels with groups=, or use "
             "direction='forward'."
+        )
+
+
+def check_split(problem: Problem, choosing: np.ndarray, held_out: np.ndarray) -> None:
+    sizes = [round(problem.response.frequency @ part) for part in (choosing, held_out)]
+    if min(sizes) < 3:
+        unit = "row" if problem.response.clusters is None else "cluster"
+        raise CatmergeError(
+            f"holdout= leaves {sizes[0]:,} rows to choose on and {sizes[1]:,} to fit on, which is too few. "
+            f"A level with a single {unit} cannot be split, and goes to the choosing part."
         )
 
 

@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Ints
+from .._core.candidate import Fit
 from .._formula.grouping import Grouping
-from .._model.factors import Categorical
+from .._model.converge import Target
+from .._model.factors import Categorical, event_of
+from .._model.likelihood import likelihood_of
 from .._model.problem import Prepared
 from .._model.refit import refit
 from .._model.writing import Writer, short_side
 from .._result import trace
 from .._result.effects import merged_effects
 from .._result.selection import Selection
+from .._score.glm import GLMScore
 from .._score.rows import predict
 from .._search.run import Run, Trial
 from ..errors import CatmergeWarning
@@ -31,19 +34,19 @@ def report(
     prepared: Prepared,
     settings: Settings,
     outcome: Outcome,
-    held_out: Ints | None,
+    held_out: np.ndarray | None,
     stopped: str | None,
     timings: dict[str, float],
 ) -> Any:
     started, run = time.perf_counter(), outcome.run
-    problem, catalogue, best = prepared.problem, prepared.catalogue, run.best
-    rows = np.arange(len(prepared.rows)) if held_out is None else held_out
-    writer = Writer(prepared, best.candidate, rows)
+    catalogue, best = prepared.catalogue, run.best
+    own_part = np.ones(len(prepared.rows), np.bool_) if held_out is None else held_out
+    writer = Writer(prepared, best.candidate, np.flatnonzero(own_part))
     readable, portable = writer.formulas()
-    eta = None
-    if not run.score.is_quadratic and held_out is None:
-        eta = predict(problem.design, best.fit.coef)
-    result = refit(prepared, portable, writer.in_use, prepared.rows[rows], eta)
+    final, target = _final_fit(prepared, run, held_out)
+    part = np.zeros(len(prepared.source.frame), own_part.dtype)
+    part[prepared.rows] = own_part
+    result = refit(prepared, portable, writer.in_use, part, target)
     inner = result._results
 
     before = {
@@ -52,8 +55,6 @@ def report(
         if catalogue.terms[t]
     }
     after = {frozenset(term): term for term in writer.terms if term}
-    used = np.zeros(len(prepared.source.frame), np.bool_)
-    used[prepared.rows[rows]] = True
     is_bounded = outcome.is_bounded and np.isfinite(run.bound)
     sizes = sorted(run.by_size.values(), key=lambda trial: trial.value)[:_MOST_SIZES]
     inner.selection = Selection(
@@ -66,13 +67,14 @@ def report(
         dispersion=float(run.criterion.dispersion),
         timings=timings,
         n_rows=run.score.design.n_rows,
-        n_holdout=0 if held_out is None else len(held_out),
-        n_dropped=len(used) - len(prepared.rows),
+        n_holdout=0 if held_out is None else len(writer.rows),
+        n_dropped=len(part) - len(prepared.rows),
         added=[catalogue.name(term) for key, term in after.items() if key not in before],
         dropped=[catalogue.name(term) for key, term in before.items() if key not in after],
         wrapped=catalogue.wrapped,
         n_columns=outcome.n_columns,
         stopped=stopped,
+        event=event_of(prepared.left),
         _factors=dict(
             _factor_record(prepared, code, grouping, result) for code, grouping in writer.groupings.items()
         ),
@@ -88,17 +90,36 @@ def report(
         _by_size=[_size_record(prepared, run, trial) for trial in sizes],
         _inference={
             "unmerged": writer.unmerged(),
-            "rows": used,
+            "part": part,
             "df": float(getattr(inner, "df_resid_inference", inner.df_resid)) if inner.use_t else np.inf,
             "scale": float(inner.scale),
         },
         _settings=vars(settings),
         _source=prepared.source,
     )
-    for message in concerns(writer, run, result, held_out is not None):
+    for message in concerns(writer, run, final, result, held_out):
         warnings.warn(message, CatmergeWarning, stacklevel=4)
     timings["refit"] = time.perf_counter() - started
     return result
+
+
+def _final_fit(prepared: Prepared, run: Run, held_out: np.ndarray | None) -> tuple[Fit, Target | None]:
+    """The chosen model on the rows of the result and, for a GLM, what statsmodels has to reach."""
+    score, fit = run.score, run.best.fit
+    if not isinstance(score, GLMScore):
+        return fit, None
+    if held_out is not None:
+        part = prepared.problem.take(held_out)
+        score = GLMScore(part.design, likelihood_of(part.response))
+    # Infinite estimates drift further with every warm start, so they are found afresh.
+    if held_out is not None or np.abs(fit.coef).max(initial=0) > 10:
+        fresh = score.fit(fit.candidate)
+        fit = fresh if held_out is not None or fresh.deviance <= fit.deviance + 1e-4 else fit
+    evaluate, slope = score.likelihood.evaluate, run.criterion.slope(fit.deviance)
+    eta = predict(score.design, fit.coef)
+    if not fit.converged:  # at the edge of the link's domain, where rounding alone could step outside
+        eta += 1e-7 * (score.likelihood.starts()[1] - eta)
+    return fit, Target(eta, lambda other: slope * (evaluate(other)[0] - fit.deviance))
 
 
 def _figures(run: Run, trial: Trial) -> dict[str, Any]:

@@ -39,7 +39,8 @@ def read_settings(merging: str, default_criterion: str, **given: Any) -> tuple[S
     """The settings, and the arguments that are for the model. None stands for an argument's default."""
     known = [field.name for field in fields(Settings)][1:]
     for name in given.keys() - {*known, *MODEL_ARGUMENTS}:
-        raise CatmergeError(f"There is no argument {name!r}. {suggest(name, [*known, *MODEL_ARGUMENTS])}")
+        hint = "Pass only the rows wanted." if name == "subset" else suggest(name, [*known, *MODEL_ARGUMENTS])
+        raise CatmergeError(f"There is no argument {name!r}. {hint}")
     arguments = {name: given.pop(name) for name in MODEL_ARGUMENTS if name in given}
     given = {name: value for name, value in given.items() if value is not None}
     _check_values(given)

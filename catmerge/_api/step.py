@@ -15,7 +15,8 @@ from .._model.problem import prepare
 from .._model.source import read_source
 from .._model.split import Splitter
 from .._result.trace import print_step
-from ..errors import CatmergeError
+from .._score.design import rest_of
+from .refusals import check_split
 from .report import report
 from .settings import Settings, read_settings
 from .solve import solve
@@ -123,12 +124,9 @@ def _select(
     problem, held_out = prepared.problem, None
     if settings.holdout is not None:
         choosing = Splitter(problem).part(1 - settings.holdout, np.random.default_rng(settings.random_state))
-        problem, held_out = problem.take(choosing), np.delete(np.arange(len(prepared.rows)), choosing)
-        if min(len(held_out), len(choosing)) < 3:
-            raise CatmergeError(
-                f"holdout={settings.holdout} leaves {len(choosing)} rows to choose on and {len(held_out)} "
-                "to fit on, which is too few."
-            )
+        held_out = rest_of(choosing)
+        check_split(problem, choosing, held_out)
+        problem = problem.take(choosing)
 
     searching, watch = time.perf_counter(), Watch(settings.progress)
     deadline = np.inf if settings.time_limit is None else started + settings.time_limit

@@ -67,3 +67,4 @@ class Fit:
     rank: int
     coef: Floats
     converged: bool = True
+    diverging: bool = False  # the deviance has converged, but some estimate is on its way to infinity

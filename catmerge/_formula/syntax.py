@@ -67,6 +67,8 @@ def fill_dots(text: str, terms: list[TermCodes]) -> str:
 
 @lru_cache(maxsize=1024)
 def _tree(code: str) -> ast.expr:
+    if code == ".":
+        raise CatmergeError("A lone . works only in a scope. List the columns, as with ' + '.join(names).")
     try:
         return ast.parse(code.strip(), mode="eval").body
     except SyntaxError:

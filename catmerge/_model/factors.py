@@ -112,6 +112,12 @@ def _check_length(name: str, values: np.ndarray, source: Source) -> None:
         )
 
 
+def event_of(left: dict[str, Evaluated]) -> str | None:
+    """What a boolean or text response makes the event. In statsmodels that is its first level."""
+    first = next(iter(left.values()))
+    return f"{first.name} == {first.grouping.groups[0][0]!r}" if isinstance(first, Categorical) else None
+
+
 def response_matrix(left: tuple[syntax.TermCodes, ...], factors: dict[str, Evaluated]) -> np.ndarray:
     """The left-hand side as patsy codes it: a categorical one has a column for each level."""
     parts = []

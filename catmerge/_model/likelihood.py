@@ -9,7 +9,7 @@ from scipy.special import xlogy
 from statsmodels.genmod import families
 from statsmodels.genmod.families import links
 
-from .._core.arrays import Floats, Ints
+from .._core.arrays import Floats
 from .._score.contract import BINOMIAL, NEGATIVE_BINOMIAL
 from .response import Response
 
@@ -96,8 +96,8 @@ class FamilyLikelihood:
         alpha = self.family.alpha if self.variance == NEGATIVE_BINOMIAL else 1.0
         return np.nan_to_num(prior / alpha, posinf=0), np.nan_to_num(mean * alpha, posinf=0)
 
-    def take(self, rows: Ints) -> Self:
-        return type(self)(self.response.take(rows))
+    def take(self, part: np.ndarray) -> Self:
+        return type(self)(self.response.take(part))
 
 
 class PoissonLog(FamilyLikelihood):

@@ -51,6 +51,17 @@ def build_space(catalogue: Catalogue, coding: Coding, response: Response, hierar
     )
 
 
+def check_event(event: str | None, catalogue: Catalogue) -> None:
+    """Refuse the rules that would be silently reversed if the user meant the other level."""
+    for number, variable in enumerate(catalogue.variables if event else ()):
+        options = catalogue.searched_factor(number).options or Options()
+        if rule := "monotone" if options.monotone else "min_events" if options.min_events else None:
+            raise RuleError(
+                f"{rule} for {variable} depends on what the event is, and statsmodels takes it to be "
+                f"{event}. Give the response as 0 and 1, with 1 for the event."
+            )
+
+
 def _check_levels(name: str, codes: np.ndarray, response: Response) -> None:
     counts = np.bincount(codes, response.frequency)
     if len(counts) > MOST_LEVELS:

@@ -23,7 +23,7 @@ from .._score.rows import predict
 from ..errors import CatmergeError
 from . import encode, factors, terms
 from .likelihood import likelihood_of
-from .outline import build_space
+from .outline import build_space, check_event
 from .response import Response, informative_rows, read_response
 from .rules import minimums, size_shares
 from .source import Source
@@ -41,9 +41,9 @@ class Problem:
     level_codes: list[np.ndarray]  # per searched factor, each row's level
     minimums: list[dict[str, float]]
 
-    def take(self, rows: Ints, shrink: bool = False) -> Problem:
-        """The problem on some rows, which must hold every searched level. `shrink` scales the minimums."""
-        response = self.response.take(rows)
+    def take(self, part: np.ndarray, shrink: bool = False) -> Problem:
+        """The problem on each row's share in a part. `shrink` scales the minimums with it."""
+        rows, response = np.flatnonzero(part), self.response.take(part)
         share = response.n_obs / self.response.n_obs if shrink else 1.0
         wanted = [
             {rule: least * (1 if rule == "min_share" else share) for rule, least in own.items()}
@@ -131,6 +131,7 @@ def prepare(
             f"{emptiest.name} is missing most often, in {emptiest.missing.sum():,}."
         )
     response = read_response(source, endog, rows, " + ".join(own.name for own in responses.values()))
+    check_event(factors.event_of(responses), catalogue)
     coding = encode.Coding(catalogue, rows)
     outline = build_space(catalogue, coding, response, hierarchy)
     design = encode.build_design(catalogue, coding, outline, response.prior)

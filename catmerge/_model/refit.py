@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Floats, Ints
+from .._core.arrays import Ints
 from .._formula import syntax
 from .._formula.column import read_column
 from .._formula.formula import Formula, as_numbers
 from ..errors import CatmergeError
 from . import compat
+from .converge import Target, reach
 from .factors import Categorical, Evaluated, Numeric, raw_value
 from .problem import Prepared
 from .source import ROW_KEYWORDS, Source
@@ -23,14 +24,15 @@ _WORTH_PRECODING = 2000  # rows
 
 
 def refit(
-    prepared: Prepared, formula: Formula, codes: set[str], rows: Ints, eta: Floats | None = None
+    prepared: Prepared, formula: Formula, codes: set[str], part: np.ndarray, target: Target | None = None
 ) -> Any:
-    """Fit on some rows of the frame. `codes` are the factors in use; `eta` is a predictor to start from."""
-    source = prepared.source
+    """Fit on each frame row's share in a part. `codes` are the factors in use."""
+    source, rows = prepared.source.restricted(part), np.flatnonzero(part)
     frame, kept = _frame_for(prepared, codes, rows)
-    arguments: dict[str, Any] = {name: values[kept] for name, values in source.arrays.items()}
-    if len(kept) > len(rows):
-        arguments = {name: np.where(np.isin(kept, rows), values, 1.0) for name, values in arguments.items()}
+    frame = _without_unused_categories(prepared, codes, frame)
+    arguments: dict[str, Any] = {
+        name: np.where(source.usable, values, 1.0)[kept] for name, values in source.arrays.items()
+    }
     if source.kind == "GLM":
         arguments["family"] = copy.deepcopy(source.family)
     model = compat.MODELS[source.kind].from_formula(
@@ -44,11 +46,18 @@ def refit(
             key: _codes(key, value[rows]) if key in ROW_KEYWORDS else value
             for key, value in fitting["cov_kwds"].items()
         }
-    if source.kind in ("Logit", "Probit", "Poisson"):
-        fitting |= {"disp": False, "maxiter": 100}
-    if eta is not None:
-        fitting["start_params"] = _least_squares(model.exog, eta)
-    return model.fit(**fitting)
+    return model.fit(**fitting) if target is None else reach(model, fitting, target)
+
+
+def _without_unused_categories(prepared: Prepared, codes: set[str], frame: pd.DataFrame) -> pd.DataFrame:
+    """Patsy would give each of them a column of zeros."""
+    for factor in (prepared.catalogue.factors[code] for code in codes):
+        if not isinstance(factor, Categorical) or factor.options or factor.column.contrast is not None:
+            continue
+        if factor.variable in frame and (column := frame[factor.variable]).dtype == "category":
+            frame = frame.copy(deep=False)
+            frame[factor.variable] = column.cat.remove_unused_categories()
+    return frame
 
 
 def _precoded(
@@ -78,12 +87,6 @@ def _codes(key: str, values: np.ndarray) -> np.ndarray:
         return values
     codes = np.column_stack([pd.factorize(way)[0] for way in values.reshape(len(values), -1).T])
     return codes.reshape(values.shape)
-
-
-def _least_squares(exog: Floats, eta: Floats) -> Floats:
-    gram = exog.T @ exog
-    scale = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
-    return np.linalg.lstsq(gram / np.outer(scale, scale), exog.T @ eta / scale, rcond=1e-13)[0] / scale
 
 
 def _frame_for(prepared: Prepared, codes: set[str], rows: Ints) -> tuple[pd.DataFrame, Ints]:

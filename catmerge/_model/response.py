@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -73,13 +73,16 @@ class Response:
             return size / size.sum()
         return self.frequency
 
-    def take(self, rows: Ints) -> Response:
+    def take(self, part: np.ndarray) -> Response:
+        """`part` is each row's share in the result."""
+        rows = np.flatnonzero(part)
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
         arrays = {
-            name: value
-            for name, value in vars(self).items()
-            if isinstance(value, np.ndarray) and name != "prior"
+            name: own.take(rows, axis=-1) for name, own in arrays.items() if isinstance(own, np.ndarray)
         }
-        return replace(self, **{name: value.take(rows, axis=-1) for name, value in arrays.items()})
+        if part.dtype != bool:
+            arrays["frequency"] = np.round(arrays["frequency"] * part[rows])
+        return replace(self, **arrays)
 
 
 def informative_rows(source: Source, endog: Floats, rows: Bools) -> Bools:

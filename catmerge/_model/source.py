@@ -56,6 +56,13 @@ class Source:
             self, frame=frame, formula=Formula(self.formula, self.formula.template, env, self.formula.names)
         )
 
+    def restricted(self, part: np.ndarray) -> Source:
+        """The source on each row's share in a part."""
+        arrays = dict(self.arrays)
+        if part.dtype != bool:
+            arrays["freq_weights"] = np.round(arrays["freq_weights"] * part)
+        return replace(self, arrays=arrays, usable=part > 0)
+
     def refitted_with(self, data: Any, arguments: dict[str, Any]) -> Source:
         """For a source that came from a model: only how it is fitted may change."""
         given = {name: value for name, value in {"data": data, **arguments}.items() if value is not None}

@@ -1,8 +1,12 @@
-"""Random parts of the rows, for hold-out, subsamples and cross-validation."""
+"""Random parts of the data, for hold-out, subsamples and cross-validation.
+
+A part is each row's share in it: true or false, or a fraction where a row stands for several.
+"""
 
 import numpy as np
 
 from .._core.arrays import Floats, Ints, kernel
+from ..errors import CatmergeError
 from .problem import Problem
 
 
@@ -38,28 +42,41 @@ class Splitter:
             order = np.lexsort(keys)
             stratum[order[1:]] = np.cumsum(np.any(np.diff(keys[:, order]) != 0, axis=0))
         self._units = np.lexsort((np.round(np.bincount(self.unit, identity), 8), stratum))
+        frequency, self._counts = problem.response.frequency, None
+        if clusters is None and np.any(frequency != 1):
+            if np.any(frequency % 1):
+                raise CatmergeError(
+                    "To split the data, freq_weights must be whole numbers. Use var_weights for others."
+                )
+            self._counts = frequency.astype(np.int64)
         self._ends = np.cumsum(np.bincount(stratum))
 
     def _line(self, rng: np.random.Generator) -> Ints:
         """The rows, or the clusters, stratum by stratum and shuffled within each."""
         return _shuffled(self._units.copy(), self._ends, rng.random(len(self._units)))
 
-    def folds(self, count: int, rng: np.random.Generator) -> Ints:
-        return np.argsort(self._line(rng))[self.unit] % count
+    def folds(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:
+        if self._counts is None:
+            fold = np.argsort(self._line(rng))[self.unit] % count
+            return [fold == number for number in range(min(count, len(self._units)))]
+        drawn = np.empty((len(self._counts), count))
+        drawn[self._units] = rng.multinomial(self._counts[self._units], np.full(count, 1 / count))
+        return [own / self._counts for own in drawn.T if own.any()]
 
-    def part(self, share: float, rng: np.random.Generator) -> Ints:
-        """About this share of the rows, enlarged if need be to hold every level."""
+    def part(self, share: float, rng: np.random.Generator) -> np.ndarray:
+        """About this share of the observations, enlarged if need be to hold every level."""
         line = self._line(rng)
-        taken = np.zeros(len(line), np.bool_)
-        taken[line[np.arange(rng.random() / share, len(line) - 1e-6, 1 / share).astype(np.int64)]] = True
-        rows = np.flatnonzero(taken[self.unit])
+        taken: np.ndarray = np.zeros(len(line), np.bool_ if self._counts is None else np.int64)
+        if self._counts is None:
+            taken[line[np.arange(rng.random() / share, len(line) - 1e-6, 1 / share).astype(np.int64)]] = True
+        else:
+            taken[line] = rng.binomial(self._counts[line], share)
         for codes, n_levels in zip(self.level_codes, self._n_levels, strict=True):
-            if (lacking := np.bincount(codes[rows], minlength=n_levels) == 0).any():
+            if (lacking := np.bincount(codes.compress(taken[self.unit]), minlength=n_levels) == 0).any():
                 first = np.full(n_levels, len(line))
                 np.minimum.at(first, codes, np.argsort(line)[self.unit])
-                taken[line[first[lacking]]] = True
-                rows = np.flatnonzero(taken[self.unit])
-        return rows
+                taken[line[first[lacking]]] = 1
+        return taken[self.unit] if self._counts is None else taken / self._counts
 
 
 @kernel

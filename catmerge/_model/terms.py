@@ -48,7 +48,7 @@ def scope_terms(text: Any, current: list[TermCodes]) -> list[TermCodes]:
     return [term for term in syntax.parse(syntax.fill_dots(text, current))[1] if term]
 
 
-def unify(scope: Scope, factors: dict[str, Evaluated]) -> dict[str, str]:
+def unify(scope: Scope, factors: dict[str, Evaluated], searching: bool) -> dict[str, str]:
     """For each factor's code, the one spelling that stands for it, so that a variable has one grouping."""
     in_model = {code for term in scope.start for code in term}
     chosen: dict[str, str] = {}
@@ -65,8 +65,10 @@ def unify(scope: Scope, factors: dict[str, Evaluated]) -> dict[str, str]:
                 )
     spelling = {code: code for code in scope.codes}
     for code, factor in categorical.items():
-        if factor.options is not None or code not in in_model:
-            spelling[code] = chosen.get(factor.variable, code)
+        merge = chosen.get(factor.variable, code)
+        is_searched = searching and not getattr(categorical[merge].options, "fixed", False)
+        if factor.options is not None or code not in in_model or is_searched:
+            spelling[code] = merge
     return spelling
 
 
@@ -127,7 +129,7 @@ def catalogue(scope: Scope, factors: dict[str, Evaluated], merging: str) -> Cata
     if merging == "all" and all(factor.options is None for factor in categorical.values()):
         factors |= {code: factor.wrapped() for code, factor in categorical.items()}
         wrapped = list(dict.fromkeys(factor.variable for factor in categorical.values()))
-    spelling = unify(scope, factors)
+    spelling = unify(scope, factors, merging != "none")
     numbers: dict[frozenset[str], int] = {}
     terms: list[TermCodes] = []
 

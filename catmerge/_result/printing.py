@@ -41,6 +41,10 @@ def _notes(selection: Selection) -> list[str]:
         for verb, terms in (("Added", selection.added), ("Dropped", selection.dropped))
         if terms
     ]
+    if selection.event:
+        notes.append(
+            f"As in statsmodels, the event modelled is the response's first level: {selection.event}."
+        )
     if selection.n_columns is not None:
         notes.append(f"The lasso selected {selection.n_columns} columns, the unpenalised ones included.")
     if selection.dispersion != 1:

@@ -48,6 +48,8 @@ class Selection:
         How many columns a lasso selected.
     stopped : str or None
         "time limit" or "interruption", if one ended the search.
+    event : str or None
+        For a boolean or text response, the outcome that is modelled.
     """
 
     formula: Formula
@@ -66,6 +68,7 @@ class Selection:
     wrapped: list[str]
     n_columns: int | None
     stopped: str | None
+    event: str | None
     # Plain data from which the rest is made on demand. Changing their form needs a new format version.
     _factors: dict[str, dict[str, Any]]
     _path: list[dict[str, Any]]
@@ -98,7 +101,7 @@ class Selection:
         if not 0 < alpha < 1:
             raise CatmergeError(f"alpha={alpha!r} must lie between 0 and 1, such as 0.05.")
         inference = self._inference
-        unmerged = replace(self._source, formula=inference["unmerged"], usable=inference["rows"])
+        unmerged = replace(self._source.restricted(inference["part"]), formula=inference["unmerged"])
         return level_table(unmerged, self._chosen(factor), inference["df"], inference["scale"], alpha)
 
     def plot(self, factor: str | None = None, ax: Any = None) -> Any:

@@ -101,7 +101,12 @@ def _unmerged(
 def _unmerged_in_interaction(prepared: Prepared, factor: int, in_base: Bools) -> tuple[Floats, Floats]:
     """Here a main effect means what the formula's coding makes it mean, so statsmodels has to say."""
     writer = Writer(prepared, prepared.problem.outline.largest, np.arange(len(prepared.rows)))
-    result = refit(prepared, writer.formulas()[0], writer.in_use, prepared.rows)
+    result = refit(
+        prepared,
+        writer.formulas()[0],
+        writer.in_use,
+        np.isin(np.arange(len(prepared.source.frame)), prepared.rows),
+    )
     if (found := coded_effects(result, prepared.catalogue.searched_factor(factor).name)) is None:
         return np.full(len(in_base), np.nan), np.full(len(in_base), np.nan)
     base = in_base * np.bincount(prepared.problem.level_codes[factor], prepared.problem.response.prior)

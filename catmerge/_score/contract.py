@@ -2,7 +2,9 @@
 
 from typing import Protocol, Self
 
-from .._core.arrays import Floats, Ints
+import numpy as np
+
+from .._core.arrays import Floats
 from .._core.candidate import Candidate, Fit
 from .design import Design
 from .gram import Gram
@@ -39,8 +41,8 @@ class Score(Protocol):
         Also gives the variance function, and whether the summary is exact were there no other terms.
         """
 
-    def take(self, rows: Ints) -> Self:
-        """The same score on some of the rows."""
+    def take(self, part: np.ndarray) -> Self:
+        """The same score on part of the data, given as each row's share in it."""
 
     def cost(self, fit: Fit) -> float:
         """Roughly the nanoseconds that one such fit takes, counted from sizes so that runs repeat."""
@@ -64,4 +66,4 @@ class Likelihood(Protocol):
     def as_means(self, eta: Floats, weight: Floats, score: Floats) -> tuple[Floats, Floats]:
         """Prior weights and responses that have this weight and score at these predictors."""
 
-    def take(self, rows: Ints) -> Self: ...
+    def take(self, part: np.ndarray) -> Self: ...

@@ -134,3 +134,8 @@ class Design:
 
     def take(self, rows: Ints) -> Design:
         return Design(self.blocks, self.codes.take(rows, axis=1), self.values.take(rows, axis=1))
+
+
+def rest_of(part: np.ndarray) -> np.ndarray:
+    """The complement of a part, which gives each row's share in it as a truth value or a fraction."""
+    return ~part if part.dtype == bool else 1 - part

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._core.arrays import Bools, Floats, Ints
+from .._core.arrays import Bools, Floats
 from .._core.candidate import Candidate, Fit
 from .contract import Likelihood
 from .design import Design, Layout
@@ -12,7 +12,7 @@ from .gram import Gram, expand
 from .linear import solving_cost
 from .rows import cross_products, predict
 
-_MOST_STEPS, _MOST_HALVINGS = 100, 30
+_MOST_STEPS, _SHORTEST = 100, 1e-9
 
 
 class GLMScore:
@@ -41,33 +41,34 @@ class GLMScore:
             level = expand(flat.coef, layout)
             if not (other := self._evaluate(level))[0] >= state[0]:
                 coef, state = level, other
-        deviance, coef, converged = self._descend(layout, flat.kept, coef, state)
-        if warm and not converged:
-            return self.fit(candidate)
-        return Fit(candidate, deviance, rank, coef, converged)
+        deviance, coef, converged, diverging = self._descend(layout, flat.kept, coef, state)
+        if near is not None and warm and near.converged and not converged:
+            return min(
+                self.fit(candidate), Fit(candidate, deviance, rank, coef, False), key=lambda fit: fit.deviance
+            )
+        return Fit(candidate, deviance, rank, coef, converged, diverging)
 
     def _descend(
         self, layout: Layout, usable: Bools, coef: Floats, state: tuple[float, Floats, Floats]
-    ) -> tuple[float, Floats, bool]:
+    ) -> tuple[float, Floats, bool, bool]:
+        """The deviance and coefficients reached, whether they converged, and whether some diverge."""
         deviance, weight, score = state
-        expected = np.inf
+        expected, length = np.inf, 1.0
         for _ in range(_MOST_STEPS if np.isfinite(deviance) else 0):
             newton = cross_products(self.design, layout, weight, score, 0.0).solve(usable)
             step, before, expected = expand(newton.coef, layout), expected, -newton.rss
             if expected <= self._tolerance:
-                return deviance - expected, coef + step, True
+                return deviance - expected, coef + step, True, bool(np.abs(step).max(initial=0) > 0.05)
             # Under separation each step gains 1/e of the last, and longer ones get there sooner.
-            length = 4.0 if 0.3 < expected / before < 0.45 and expected < 1 else 1.0
-            for _ in range(_MOST_HALVINGS):
-                trial = self._evaluate(coef + length * step)
-                # A tiny gain can drown in the rounding of the deviance; Newton's step is then right.
-                if trial[0] < deviance + (1e4 * self._tolerance if expected < 1e4 * self._tolerance else 0):
-                    break
+            length = 4.0 if 0.3 < expected / before < 0.45 and expected < 1 else min(1.0, 4 * length)
+            # A tiny gain can drown in the rounding of the deviance; Newton's step is then right.
+            slack = 1e4 * self._tolerance if expected < 1e4 * self._tolerance else 0.0
+            while not (trial := self._evaluate(coef + length * step))[0] < deviance + slack:
                 length /= 4 if length > 1 else 2
-            else:
-                return deviance, coef, False
+                if length * expected < self._tolerance or length < _SHORTEST:
+                    return deviance, coef, False, False
             coef, (deviance, weight, score) = coef + length * step, trial
-        return deviance, coef, False
+        return deviance, coef, False, False
 
     def _evaluate(self, coef: Floats) -> tuple[float, Floats, Floats]:
         return self.likelihood.evaluate(predict(self.design, coef))
@@ -110,8 +111,8 @@ class GLMScore:
         prior, mean = self.likelihood.as_means(effect + others, weight, gram.gradient(fit.coef)[span])
         return prior, mean, self.likelihood.variance, self.likelihood.pools
 
-    def take(self, rows: Ints) -> GLMScore:
-        return GLMScore(self.design.take(rows), self.likelihood.take(rows))
+    def take(self, part: np.ndarray) -> GLMScore:
+        return GLMScore(self.design.take(np.flatnonzero(part)), self.likelihood.take(part))
 
     def cost(self, fit: Fit) -> float:
         one_pass = self.design.n_rows * (10 + len(self.design.slots) ** 2 / 2)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._core.arrays import Floats, Ints
+from .._core.arrays import Floats
 from .._core.candidate import Candidate, Fit
 from .design import Design
 from .gram import Gram, expand
@@ -59,8 +59,9 @@ class LinearScore:
             return np.inf
         return float(np.sum((self.residuals(fit)[1] / free) ** 2 / self.weight))
 
-    def take(self, rows: Ints) -> LinearScore:
-        return LinearScore(self.design.take(rows), self.response[rows], self.weight[rows])
+    def take(self, part: np.ndarray) -> LinearScore:
+        rows = np.flatnonzero(part)
+        return LinearScore(self.design.take(rows), self.response[rows], self.weight[rows] * part[rows])
 
     def cost(self, fit: Fit) -> float:
         return solving_cost(self.design, fit.rank)

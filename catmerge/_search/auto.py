@@ -10,6 +10,7 @@ from .run import Move, Run, Trial, beats
 from .stepwise import mend
 
 _BUDGET = 2e9  # of work, after which no new start or compound move begins
+_RESIZES = 3
 _ONE_BY_ONE_UNDER = 24  # groups
 
 
@@ -35,12 +36,18 @@ def _polish(run: Run, trial: Trial) -> None:
     limit = run.work + 5 * _BUDGET
     while run.work < limit:
         run.offer(trial, "regroup")
-        term_moves = moves.drops(run, trial) + moves.adds(run, trial)
+        term_moves = moves.term_moves(
+            run, trial, ["drop", "add"], fit_all=bool(run.space.rules) and run.work < _BUDGET
+        )
         best = _best(trial, term_moves)
         if best is trial and (factors := run.space.in_use(trial.candidate.terms)):
-            best = _best(
-                trial, moves.joins(run, trial, factors) + moves.rearrangements(run, trial, factors, True)
-            )
+            options = moves.joins(run, trial, factors) + moves.rearrangements(run, trial, factors, True)
+            best = _best(trial, options)
+            # One group more or fewer may pay only after levels have found their new places.
+            resized = sorted((own for own in options if own[0].kind != "shift"), key=lambda own: own[1].value)
+            for move, other in resized[:_RESIZES] if best is trial else ():
+                if run.work < _BUDGET:
+                    best = _best(best, [(move, _shift(run, other, move.factor))])
         # A term can pay off only under another grouping: slopes may differ where intercepts do not.
         for move, other in term_moves if best is trial else ():
             assert move.term is not None
@@ -49,6 +56,16 @@ def _polish(run: Run, trial: Trial) -> None:
                 best = _best(best, [(move, _regroup(run, other, factors, 0.0))])
         if best is trial:
             return
+        trial = best
+
+
+def _shift(run: Run, trial: Trial, factor: int | None) -> Trial:
+    """Move single levels of a factor while that helps."""
+    assert factor is not None
+    while True:
+        options = [own for own in moves.rearrangements(run, trial, [factor], True) if own[0].kind == "shift"]
+        if (best := _best(trial, options)) is trial:
+            return trial
         trial = best
 
 

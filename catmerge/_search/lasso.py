@@ -11,6 +11,7 @@ from scipy import linalg
 from .._core.arrays import Floats, Ints
 from .._core.candidate import Candidate
 from .._score.contract import Score
+from .._score.design import rest_of
 from .._score.gram import Gram
 from ..errors import import_extra
 from .run import Move, Run
@@ -21,7 +22,7 @@ N_FOLDS = 10
 _N_PENALTIES = 40
 
 
-def lasso(run: Run, folds: Ints, cumulative: bool) -> int:
+def lasso(run: Run, folds: list[np.ndarray], cumulative: bool) -> int:
     """Choose a model, and return the number of columns selected, the unpenalised ones included."""
     space, score, design = run.space, run.score, run.score.design
     run.offer(base := run.visit(space.smallest), "start")
@@ -37,8 +38,8 @@ def lasso(run: Run, folds: Ints, cumulative: bool) -> int:
         return base.fit.rank
     penalties = top * np.geomspace(1, 1e-5, _N_PENALTIES)
     losses = np.zeros(len(penalties))
-    for fold in np.unique(folds):
-        train, test = (score.take(np.flatnonzero(rows)) for rows in (folds != fold, folds == fold))
+    for fold in folds:
+        train, test = score.take(rest_of(fold)), score.take(fold)
         path = _path(run, train, base.fit.coef, free, dummies, penalties)
         losses += [test.deviance(coef) for coef, _ in path]
     chosen = int(np.nanargmin(losses))
@@ -128,6 +129,10 @@ def _path(
             solved = _solve(problem.root @ dummies, problem.response, batch * score.design.n_rows, weights)
             weights, before = solved[:, -1].copy(), coef
             coef = problem.complete(dummies @ weights)
+            for _ in range(0 if score.is_quadratic else 40):
+                if np.isfinite(score.deviance(coef)):
+                    break
+                coef = (coef + before) / 2  # back inside the link's domain
             if np.abs(coef - before).max() < 0.02:
                 break
         yield from ((problem.complete(dummies @ own), own) for own in solved.T)

@@ -26,40 +26,53 @@ _GRAPH_CUTS = 12
 _FIT_ALL_UNDER = 2e7  # of work
 
 
-def drops(run: Run, current: Trial) -> list[Option]:
-    space, model = run.space, current.candidate
-    options = []
-    for term in sorted(model.terms):
-        if space.can_drop(model.terms, term):
-            smaller = model.with_terms(model.terms - {term})
-        elif (factor := _alone(run, model, term)) is not None and model.n_groups[factor] > 1:
-            smaller = model.regroup({factor: np.zeros_like(model.labels[factor])})
-        else:
-            continue
-        options.append((Move("drop", term), run.visit(smaller, current.fit)))
-    return options
+def term_moves(run: Run, current: Trial, kinds: Iterable[str], fit_all: bool = False) -> list[Option]:
+    """Drops and additions, in order. Where GLM fits are dear, those that cannot be the best are left out."""
+    moves = [
+        (Move(kind, term), after)
+        for kind in kinds
+        for term in sorted(run.space.terms)
+        if (after := _after(run, current.candidate, kind, term))
+    ]
+    if fit_all or run.score.is_quadratic or len(moves) * run.score.cost(current.fit) < 10 * _FIT_ALL_UNDER:
+        return [(move, run.visit(after, current.fit)) for move, after in moves]
+
+    quadratic, criterion, hopes = run.score.quadratic(current.fit), run.criterion, []
+    for _, after in moves:
+        rank = run.score.rank(after)
+        change = quadratic.reduce(run.score.design.layout(after)).solve().rss - current.fit.deviance
+        value = criterion.misfit(current.fit.deviance + _hope(change)) + criterion.penalty(
+            rank, run.space.n_groups(after)
+        )
+        hopes.append(-np.inf if rank == current.fit.rank and after.terms < current.candidate.terms else value)
+    fitted, best = {}, current.value
+    for place in np.argsort(hopes, kind="stable").tolist():
+        if hopes[place] > best:
+            break
+        fitted[place] = trial = run.visit(moves[place][1], current.fit)
+        best = min(best, trial.value) if trial.admissible and trial.fit.rank != current.fit.rank else best
+    return [(moves[place][0], fitted[place]) for place in sorted(fitted)]
 
 
-def adds(run: Run, current: Trial) -> list[Option]:
-    space, model = run.space, current.candidate
-    options = []
-    for term in sorted(space.terms):
-        if space.can_add(model.terms, term):
-            larger = model.with_terms(model.terms | {term})
-        elif (factor := _alone(run, model, term)) is not None and model.n_groups[factor] == 1:
-            larger = model.regroup({factor: space.largest.labels[factor]})
-        else:
-            continue
-        options.append((Move("add", term), run.visit(larger, current.fit)))
-    return options
+def _hope(change: float) -> float:
+    """The best that a move may do, given that a GLM's quadratic is trusted only to a factor of two."""
+    return min(change / 2, change * 2)
 
 
-def _alone(run: Run, model: Candidate, term: int) -> int | None:
-    """The factor that this term is, if the scope lets it come and go whole and it is in no other term."""
-    factors = run.space.factors_of[term]
-    if term in run.space.detachable and factors[0] in run.space.additive(model.terms):
-        return factors[0]
-    return None
+def _after(run: Run, model: Candidate, kind: str, term: int) -> Candidate | None:
+    """The model after a term is dropped or added, if that is allowed."""
+    space = run.space
+    if (space.can_drop if kind == "drop" else space.can_add)(model.terms, term):
+        return model.with_terms(model.terms ^ {term})
+    # A searched main effect comes and goes as a change of grouping.
+    factor = space.factors_of[term][0] if term in space.detachable else None
+    if (
+        factor is None
+        or factor not in space.additive(model.terms)
+        or (model.n_groups[factor] > 1) != (kind == "drop")
+    ):
+        return None
+    return model.regroup({factor: space.largest.labels[factor] * (kind == "add")})
 
 
 def outcome(model: Candidate, *moves: Move) -> Candidate:
@@ -145,8 +158,7 @@ def rearrangements(
 def shortlist(run: Run, current: Trial, ranked: Iterable[Estimate], count: int, least: int) -> list[Option]:
     """Fit moves of one size, most promising first, until the rest cannot win.
 
-    A GLM's quadratic is trusted only to a factor of two, and not at all where fitting all `count`
-    moves is cheap.
+    A GLM's quadratic is not trusted at all where fitting all `count` moves is cheap.
     """
     exact = run.score.is_quadratic
     fit_all = run.criterion.leave_one_out or (
@@ -155,7 +167,7 @@ def shortlist(run: Run, current: Trial, ranked: Iterable[Estimate], count: int, 
     options: list[Option] = []
     best = np.inf
     for change, move in ranked:
-        hope = change if exact else min(change / 2, change * 2)
+        hope = change if exact else _hope(change)
         if not fit_all and len(options) >= least and hope > best - 1e-9 * current.fit.deviance:
             break
         trial = run.visit(outcome(current.candidate, move), current.fit)

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._core.feasible import coarse_grouping
 from .._core.space import Space
+from ..errors import RuleError
 from .run import Run
 
 
@@ -27,5 +28,10 @@ def ordered_space(run: Run, names: list[str]) -> Space:
             estimate = np.bincount(levels, effects) / np.bincount(levels)
             own = replace(own, order=np.argsort(estimate, kind="stable"), special=own.special[:0])
         rules.append(own)
-    coarse = tuple(coarse_grouping(own, name) for own, name in zip(rules, names, strict=True))
+    try:
+        coarse = tuple(coarse_grouping(own, name) for own, name in zip(rules, names, strict=True))
+    except RuleError as error:
+        raise RuleError(
+            f"This method orders levels by their estimates. {error} Or use method='auto'."
+        ) from None
     return replace(space, rules=tuple(rules), coarse=coarse)

@@ -54,7 +54,7 @@ def stepwise(
     seen = {run.best.candidate.key}
     while True:
         current = run.best
-        options = _options(run, current, direction, thresholds is None, _TRACED if trace else 1)
+        options = _options(run, current, direction, thresholds is not None, trace is not None)
         chosen = _redundant(current, options)
         if chosen is None:
             if trace is not None:
@@ -74,18 +74,15 @@ def stepwise(
         run.path.append(chosen)
 
 
-def _options(run: Run, current: Trial, direction: str, shifts: bool, least: int) -> list[Option]:
-    factors = run.space.in_use(current.candidate.terms)
-    options = []
-    if direction != "forward":
-        options += moves.drops(run, current) + moves.joins(run, current, factors, least)
-    if direction != "backward":
-        options += moves.adds(run, current)
-        options += (
-            moves.rearrangements(run, current, factors, shifts and direction == "both", least)
-            if factors
-            else []
-        )
+def _options(run: Run, current: Trial, direction: str, by_tests: bool, tracing: bool) -> list[Option]:
+    factors, least = run.space.in_use(current.candidate.terms), _TRACED if tracing else 1
+    kinds = {"backward": ["drop"], "forward": ["add"], "both": ["drop", "add"]}[direction]
+    options = moves.term_moves(run, current, kinds, fit_all=by_tests or tracing)
+    if "drop" in kinds:
+        options += moves.joins(run, current, factors, least)
+    if "add" in kinds and factors:
+        # Moving a level changes no degrees of freedom, so there is no test for it.
+        options += moves.rearrangements(run, current, factors, direction == "both" and not by_tests, least)
     return [option for option in options if option[1].admissible]
 
 

@@ -60,8 +60,9 @@ def r_step(workload):
 def leaps(workload):
     """Seconds for the best subset of every size, and the sum of their RSS."""
     search = "leaps::regsubsets(as.matrix(d[numerics]), d$y, nvmax=length(numerics))"
-    figures = f"min(replicate(3, seconds(s <<- {search}))), format(sum(summary(s)$rss), digits=15)"
-    return _run_r(workload, f"library(leaps); cat({figures})")
+    figures = "if (once() > 2) last else min(once(), once()), format(sum(summary(s)$rss), digits=15)"
+    once = f"once <- function() last <<- seconds(s <<- {search})"
+    return _run_r(workload, f"library(leaps); {once}; cat({figures})")
 
 
 def smurf(workload):

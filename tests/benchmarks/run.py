@@ -136,14 +136,13 @@ def subsets():
         workload = Workload(
             data.assign(y=0.2 * x[:, :signals].sum(axis=1) + rng.normal(size=1000)), "y", [], list(data)
         )
-        runs = [step(workload.formula(), data=workload.data, method="exhaustive").selection for _ in range(3)]
-        row = {
-            "true terms": signals,
-            "correlation": correlation,
-            "s": min(sum(run.timings.values()) - run.timings["refit"] for run in runs),
-        }
+        result, seconds = timed(
+            lambda: step(workload.formula(), data=workload.data, method="exhaustive", progress=False)
+        )
+        seconds -= result.selection.timings["refit"]
+        row = {"true terms": signals, "correlation": correlation, "s": seconds}
         if peer := peers.leaps(workload):
-            same = np.isclose(peer[1], runs[0].by_size["deviance"].iloc[1:].sum(), rtol=1e-9)
+            same = np.isclose(peer[1], result.selection.by_size["deviance"].iloc[1:].sum(), rtol=1e-9)
             row |= {
                 "leaps s": peer[0],
                 "ours / leaps": row["s"] / peer[0],
