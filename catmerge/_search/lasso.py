@@ -20,6 +20,7 @@ MOST_LEVELS = 12  # "lasso" has a column for each of the 2^(K-1) - 1 ways to spl
 MOST_COLUMNS = 1000  # of the design, for either lasso
 N_FOLDS = 10
 _N_PENALTIES = 40
+_TRUSTED, _MOST_TRIES = 0.1, 5  # how far from its centre a quadratic is used, and how often one is renewed
 
 
 def lasso(run: Run, folds: list[np.ndarray], cumulative: bool) -> int:
@@ -45,14 +46,13 @@ def lasso(run: Run, folds: list[np.ndarray], cumulative: bool) -> int:
     chosen = int(np.nanargmin(losses))
     *_, (_, weights) = _path(run, score, base.fit.coef, free, dummies, penalties[: chosen + 1])
 
-    selected = weights != 0
+    selected = np.abs(weights) > 1e-10 * np.abs(weights).max()
     labels = []
     for factor in range(len(space.rules)):
         pattern = dummies[run.effect_span(factor)][:, selected] @ weights[selected]
         ranked = np.sort(pattern)
-        # Coordinate descent leaves effects that are equal a few digits apart.
         labels.append(
-            np.searchsorted(ranked[1:][np.diff(ranked) > 1e-4 * np.ptp(ranked)], pattern, side="right")
+            np.searchsorted(ranked[1:][np.diff(ranked) > 1e-7 * np.ptp(ranked)], pattern, side="right")
         )
     terms = space.closure(base.candidate.terms | set(owner[selected].tolist()))
     candidate = Candidate(terms, space.coarse).regroup(dict(enumerate(labels)))
@@ -119,33 +119,42 @@ def _path(
 ) -> Iterator[tuple[Floats, Floats]]:
     """For each penalty, the design's coefficients and the dummies' weights.
 
-    A GLM's quadratic is renewed until it agrees with the deviance; a Gaussian one serves throughout.
+    A quadratic gives the whole path. A GLM's serves only while the solutions stay near its centre.
     """
-    weights = np.zeros(dummies.shape[1])
-    for batch in [penalties] if score.is_quadratic else penalties[:, None]:
-        for _ in range(1 if score.is_quadratic else 10):
-            run.tick()
-            problem = _Whitened(score.expansion(coef), free)
-            solved = _solve(problem.root @ dummies, problem.response, batch * score.design.n_rows, weights)
-            weights, before = solved[:, -1].copy(), coef
-            coef = problem.complete(dummies @ weights)
-            for _ in range(0 if score.is_quadratic else 40):
-                if np.isfinite(score.deviance(coef)):
-                    break
-                coef = (coef + before) / 2  # back inside the link's domain
-            if np.abs(coef - before).max() < 0.02:
+    remaining, tries = penalties * score.design.n_rows, 0
+    while len(remaining):
+        run.tick()
+        problem = _Whitened(score.expansion(coef), free)
+        for weights in _solve(problem.root @ dummies, problem.response, remaining).T:
+            solution = problem.complete(dummies @ weights)
+            if not (score.is_quadratic or np.abs(solution - coef).max() < _TRUSTED or tries == _MOST_TRIES):
+                coef, tries = _towards(score, coef, solution), tries + 1
                 break
-        yield from ((problem.complete(dummies @ own), own) for own in solved.T)
+            remaining, tries = remaining[1:], 0
+            yield solution, weights
 
 
-def _solve(x: Floats, y: Floats, penalties: Floats, start: Floats) -> Floats:
-    if not x.size:
+def _towards(score: Score, coef: Floats, solution: Floats) -> Floats:
+    """The solution, or a point on the way to it that is inside the link's domain."""
+    steps = (coef + (solution - coef) / 2**halvings for halvings in range(30))
+    return next((step for step in steps if np.isfinite(score.deviance(step))), coef)
+
+
+def _solve(x: Floats, y: Floats, penalties: Floats) -> Floats:
+    """Least-angle regression, which is exact however collinear the columns are."""
+    top = np.abs(x.T @ y).max(initial=0)
+    if top <= penalties[-1]:
         return np.zeros((x.shape[1], len(penalties)))
-    lasso_path = import_extra("sklearn.linear_model", "sklearn").lasso_path
+    lars_path = import_extra("sklearn.linear_model", "sklearn").lars_path
+    # scikit-learn's tolerances are absolute, so the problem is scaled to lie well above them.
+    width = np.abs(x).max()
+    height = top / (1e6 * width * len(x))
+    alphas = penalties / (width * height * len(x))
     with warnings.catch_warnings():
-        # The columns are collinear by construction, so the last digits come slowly and do not matter.
         warnings.simplefilter("ignore", import_extra("sklearn.exceptions", "sklearn").ConvergenceWarning)
-        options = {"precompute": False, "check_input": False, "tol": 1e-8, "max_iter": 5000}
-        return lasso_path(
-            np.asfortranarray(x), y, alphas=penalties / len(x), coef_init=start.copy(), **options
-        )[1]
+        knots, _, path = lars_path(
+            x / width, y / height, alpha_min=alphas[-1], method="lasso", max_iter=20 * len(x)
+        )
+    place = np.interp(-alphas, -knots, np.arange(len(knots)))
+    before, after = np.floor(place).astype(int), np.ceil(place).astype(int)
+    return (path[:, before] + (place - before) * (path[:, after] - path[:, before])) * height / width

@@ -85,10 +85,10 @@ def _refit_bic(workload, effects):
     return bic(type(workload)(**vars(workload) | {"data": workload.data.assign(**recoded)}).yardstick())
 
 
-def cluster_learn(workload, unmerged, multiples):
-    """Seconds for ClusterLearn at these multiples of the penalty that matches BIC, and the BIC of a refit.
+def cluster_learn(workload, unmerged, multiple):
+    """Seconds for ClusterLearn at a multiple of the penalty that matches BIC, and a getter of its BIC.
 
-    CLUSTERLEARN names its compiled library. The BIC means something for a single penalty only.
+    CLUSTERLEARN names its compiled library.
     """
     if "CLUSTERLEARN" not in os.environ or workload.family == "Poisson":
         return None
@@ -96,9 +96,13 @@ def cluster_learn(workload, unmerged, multiples):
     codes = np.ascontiguousarray(data.filter(regex="^f"), np.int32)
     x = data.filter(regex="^x")
     x = [np.ascontiguousarray((x - x.mean()) / x.std())] if x.shape[1] else []
-    y = (2 * data.y - 1).to_numpy(np.int32) if binary else data.y.to_numpy(copy=True)
+    y = (
+        (2 * data.y - 1).to_numpy(np.int32)
+        if binary
+        else ((data.y - data.y.mean()) / np.sqrt(unmerged.scale)).to_numpy(copy=True)
+    )
     sizes = np.array([*(codes.max(axis=0) + 1), *(own.shape[1] for own in x)], np.int32)
-    penalty = np.log(len(y)) / len(y) * (0.5 if binary else unmerged.scale) * np.sort(multiples)[::-1].copy()
+    penalty = np.array([multiple * np.log(len(y)) / len(y) * (0.5 if binary else 1)])
     nothing, ridge, effects = np.zeros(1), np.full(1, 1e-10), np.zeros(sizes.sum() + 1)
     arguments = [len(y), codes.shape[1], *(own.shape[1] for own in x), codes, *x, y, 50, codes, *x, y]
     arguments += [nothing, 1, penalty, len(penalty), ridge, 1, sizes, np.zeros(sizes.sum()), effects]
@@ -107,4 +111,4 @@ def cluster_learn(workload, unmerged, multiples):
     )
     started = time.perf_counter()
     solver(*(own if isinstance(own, int) else own.ctypes.data_as(ctypes.c_void_p) for own in arguments))
-    return time.perf_counter() - started, _refit_bic(workload, effects) if len(multiples) == 1 else None
+    return time.perf_counter() - started, lambda: _refit_bic(workload, effects)

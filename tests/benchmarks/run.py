@@ -67,14 +67,13 @@ def standard():
 
 
 def clusterlearn():
-    """Our search beside ClusterLearn at one penalty, which it is handed, and along a path of 15."""
+    """Our search beside ClusterLearn at one penalty, which it is handed, and at 15 penalties."""
     for name, workload in available(workloads.STANDARD):
         unmerged = workload.yardstick() if "CLUSTERLEARN" in os.environ else None
-        if singles := [own for _ in range(3) if (own := peers.cluster_learn(workload, unmerged, [1.0]))]:
-            single, path = (
-                min(singles),
-                peers.cluster_learn(workload, unmerged, np.geomspace(1 / 32, 4, 15))[0],
-            )
+        if singles := [own for _ in range(3) if (own := peers.cluster_learn(workload, unmerged, 1.0))]:
+            single = min(singles, key=lambda own: own[0])
+            # One call returns one grouping, so choosing among 15 by BIC takes 15 calls.
+            path = sum(peers.cluster_learn(workload, unmerged, own)[0] for own in np.geomspace(1 / 32, 4, 15))
             results = [workload.search(criterion="bic") for _ in range(3)]
             ours = min(result.selection.timings["search"] for result in results)
             yield {
@@ -84,7 +83,7 @@ def clusterlearn():
                 "15 penalties s": path,
                 "share of 1": ours / single[0],
                 "share of 15": ours / path,
-                "its BIC - ours": single[1] - bic(results[0]),
+                "its BIC - ours": round(single[1]() - bic(results[0]), 2) + 0.0,
             }
 
 

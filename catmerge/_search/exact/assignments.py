@@ -17,7 +17,7 @@ import numpy as np
 
 from ..._core.arrays import Floats, Ints, kernel
 from ..._core.criterion import Tariff, deviance_at
-from ..._core.rules import RuleTable, admits, in_order
+from ..._core.rules import ORDERED, RuleTable, admits, in_order
 
 PAUSED, LEAF, DONE = 0, 1, 2
 _SHARD_DEPTH = 24  # deep enough for many small subtrees, which balance
@@ -150,6 +150,43 @@ def _join(moments: Moments, groups: Ints, n_open: int, joins: int, a: int, b: in
 
 
 @kernel
+def _along_order(
+    moments: Moments,
+    branches: Branches,
+    table: RuleTable,
+    factor: int,
+    joins: int,
+    n_open: int,
+    nearest: Floats,
+) -> None:
+    """An ordered level can join only the groups on either side of it, so its cheapest join is dearer.
+
+    With the same group on both sides it has no choice, and goes first.
+    """
+    first, last, groups, effect = (
+        table.start[factor],
+        table.start[factor + 1],
+        branches.groups,
+        moments.effect,
+    )
+    if table.special[table.sequence[last - 1]]:
+        return
+    for level in range(first, last):
+        nearest[level] = np.inf
+    for side in range(2):
+        anchor, row = -1, 0
+        for step in range(last - first):
+            level = table.sequence[last - 1 - step if side else first + step]
+            if branches.labels[level] < 0 and anchor >= 0:
+                cost = (effect[joins, level] - effect[joins, anchor]) ** 2 / moments.variance[row + level]
+                nearest[level] = 1e9 * (1 + cost) if cost == nearest[level] else min(nearest[level], cost)
+            elif branches.labels[level] != anchor:
+                anchor = branches.labels[level]
+                for g in range(n_open):
+                    row = moments.table_at[joins] + groups[g, 3] - first if groups[g, 0] == anchor else row
+
+
+@kernel
 def advance(
     moments: Moments, branches: Branches, table: RuleTable, tariff: Tariff, cutoff: float, most_nodes: int
 ) -> tuple[int, int]:
@@ -202,6 +239,9 @@ def advance(
                     nearest[i] = cost if cost < nearest[i] else nearest[i]
                 for j in range(first, first + groups[g, 2] if moments.nullity[joins] else first):
                     nearest[j] = 0.0 if _looseness(null, joins, j, groups[g, 0]) else nearest[j]
+            for factor in range(n_factors):
+                if table.shape[factor] == ORDERED and not moments.nullity[joins]:
+                    _along_order(moments, branches, table, factor, joins, n_open, nearest)
             level, dearest = 0, -np.inf
             for i in range(n):
                 if labels[i] < 0 and nearest[i] > dearest:
@@ -213,7 +253,7 @@ def advance(
                 more = by_groups[here + 1] - by_groups[here] + by_rank[depth - joins + 1]
                 if deviance_at(tariff, cutoff - extra - more) > moments.rss[joins]:
                     option[depth, 0], option_cost[depth, 0], count = -1, np.inf, 1
-            for g in range(n_open if dearest < room else 0):
+            for g in range(n_open):
                 if groups[g, 1] == start[factor]:
                     anchor, cell = groups[g, 0], moments.table_at[joins] + groups[g, 3] + level - groups[g, 1]
                     cost = (effect[joins, level] - effect[joins, anchor]) ** 2 / variance[cell]
