@@ -55,6 +55,8 @@ def report(
         if catalogue.terms[t]
     }
     after = {frozenset(term): term for term in writer.terms if term}
+    frequency = prepared.problem.response.frequency
+    n_holdout = 0 if held_out is None else round(frequency @ held_out)
     is_bounded = outcome.is_bounded and np.isfinite(run.bound)
     sizes = sorted(run.by_size.values(), key=lambda trial: trial.value)[:_MOST_SIZES]
     inner.selection = Selection(
@@ -66,8 +68,8 @@ def report(
         lower_bound=run.criterion.display(best.value if run.proved else run.bound) if is_bounded else None,
         dispersion=float(run.criterion.dispersion),
         timings=timings,
-        n_rows=run.score.design.n_rows,
-        n_holdout=0 if held_out is None else len(writer.rows),
+        n_rows=round(frequency.sum()) - n_holdout,
+        n_holdout=n_holdout,
         n_dropped=len(part) - len(prepared.rows),
         added=[catalogue.name(term) for key, term in after.items() if key not in before],
         dropped=[catalogue.name(term) for key, term in before.items() if key not in after],

@@ -3,24 +3,17 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Ints
-from .._formula import syntax
-from .._formula.column import read_column
-from .._formula.formula import Formula, as_numbers
-from ..errors import CatmergeError
+from .._formula.formula import Formula
 from . import compat
 from .converge import Target, reach
-from .factors import Categorical, Evaluated, Numeric, raw_value
+from .frames import frame_for, precoded, without_unused_categories
 from .problem import Prepared
-from .source import ROW_KEYWORDS, Source
-
-_WORTH_PRECODING = 2000  # rows
+from .source import ROW_KEYWORDS
 
 
 def refit(
@@ -28,15 +21,15 @@ def refit(
 ) -> Any:
     """Fit on each frame row's share in a part. `codes` are the factors in use."""
     source, rows = prepared.source.restricted(part), np.flatnonzero(part)
-    frame, kept = _frame_for(prepared, codes, rows)
-    frame = _without_unused_categories(prepared, codes, frame)
+    frame, kept = frame_for(prepared, codes, rows)
+    frame = without_unused_categories(prepared, codes, frame)
     arguments: dict[str, Any] = {
         name: np.where(source.usable, values, 1.0)[kept] for name, values in source.arrays.items()
     }
     if source.kind == "GLM":
         arguments["family"] = copy.deepcopy(source.family)
     model = compat.MODELS[source.kind].from_formula(
-        formula, _precoded(prepared, codes, frame, rows, kept), **arguments
+        formula, precoded(prepared, codes, frame, rows, kept), **arguments
     )
     model.data.frame = frame
 
@@ -49,92 +42,8 @@ def refit(
     return model.fit(**fitting) if target is None else reach(model, fitting, target)
 
 
-def _without_unused_categories(prepared: Prepared, codes: set[str], frame: pd.DataFrame) -> pd.DataFrame:
-    """Patsy would give each of them a column of zeros."""
-    for factor in (prepared.catalogue.factors[code] for code in codes):
-        if not isinstance(factor, Categorical) or factor.options or factor.column.contrast is not None:
-            continue
-        if factor.variable in frame and (column := frame[factor.variable]).dtype == "category":
-            frame = frame.copy(deep=False)
-            frame[factor.variable] = column.cat.remove_unused_categories()
-    return frame
-
-
-def _precoded(
-    prepared: Prepared, codes: set[str], frame: pd.DataFrame, rows: Ints, kept: Ints
-) -> pd.DataFrame:
-    """The frame with factor columns as Categoricals, since patsy reads each several times."""
-    if len(rows) < _WORTH_PRECODING or len(kept) > len(rows):
-        return frame
-    factors = [*prepared.left.values(), *(prepared.catalogue.factors[code] for code in codes)]
-    plain = [
-        f for f in factors if isinstance(f, Categorical) and f.variable in frame and not f.column.declared
-    ]
-    otherwise_used = set().union(
-        *(syntax.names_in(f.code) for f in factors if not any(f is own for own in plain))
-    )
-    frame = frame.copy(deep=False)
-    for column in (f.column for f in plain if f.variable not in otherwise_used):
-        own = column.codes if len(rows) == len(column.codes) else column.codes[rows]
-        levels = pd.Index(column.levels, dtype=object, tupleize_cols=False)
-        coded = pd.Categorical.from_codes(own, levels, validate=False)
-        frame[column.name] = coded if own is column.codes else coded.remove_unused_categories()
-    return frame
-
-
 def _codes(key: str, values: np.ndarray) -> np.ndarray:
     if key != "groups" or values.dtype.kind in "iu":
         return values
     codes = np.column_stack([pd.factorize(way)[0] for way in values.reshape(len(values), -1).T])
     return codes.reshape(values.shape)
-
-
-def _frame_for(prepared: Prepared, codes: set[str], rows: Ints) -> tuple[pd.DataFrame, Ints]:
-    """A frame on which statsmodels uses exactly these rows, and the rows of the source that it holds.
-
-    Cutting the frame would change `center(x)`, splines and the like, which learn from every row. Then
-    the other rows stay, with the response blanked.
-    """
-    source, frame = prepared.source, prepared.source.frame
-    if len(rows) == len(frame):
-        return frame, rows
-    cut = replace(source, frame=frame.iloc[rows])
-    factors = [*prepared.left.values(), *(prepared.catalogue.factors[code] for code in codes)]
-    if all(_is_unchanged(factor, cut, rows, slice(None)) for factor in factors):
-        return cut.frame, rows
-
-    used = np.zeros(len(frame), np.bool_)
-    used[rows] = True
-    blanked = {
-        name for factor in prepared.left.values() for name in syntax.names_in(factor.code) if name in frame
-    }
-    changes = {name: frame[name].where(used) for name in blanked}
-    for factor in factors:
-        if isinstance(factor, Categorical) and factor.variable in frame and factor.variable not in blanked:
-            # A level that only excluded rows have must not become a column.
-            strays = ~np.isin(factor.codes, factor.codes[rows]) & ~used & ~factor.missing
-            if strays.any():
-                changes[factor.variable] = frame[factor.variable].array[
-                    np.where(strays, rows[0], np.arange(len(frame)))
-                ]
-    whole = replace(source, frame=frame.assign(**changes))
-    if not all(_is_unchanged(own, whole, rows, rows) for own in prepared.left.values()):
-        raise CatmergeError(
-            "The response depends on rows that the fit must leave out. Compute it as a column first."
-        )
-    return whole.frame, np.arange(len(frame))
-
-
-def _is_unchanged(factor: Evaluated, source: Source, rows: Ints, own_rows: Ints | slice) -> bool:
-    """Whether a factor has, on `own_rows` of another frame, the values that it had on `rows`."""
-    if syntax.data_code(factor.code).isidentifier():
-        return True
-    try:
-        value = raw_value(factor.code, source)
-    except CatmergeError:
-        return False
-    if isinstance(factor, Numeric):
-        values = np.asarray(as_numbers(value), float)
-        return np.array_equal(factor.values[rows], values.reshape(len(values), -1)[own_rows])
-    column = read_column(value)
-    return np.array_equal(factor.codes[rows], factor.grouping.numbers(column)[column.codes[own_rows]])

@@ -38,10 +38,8 @@ def regroup(run: Run, trial: Trial, factors: list[int], effort: float = 1.0) -> 
     while True:
         climber = _climber_at(run, trial.fit, factors)
         _explore(climber, trial.candidate, False, effort / 2)
-        limit, seen = (
-            run.work + effort * max(_BUDGET / 8, 3 * run.score.cost(trial.fit)),
-            {trial.candidate.key},
-        )
+        limit = run.work + effort * max(_BUDGET / 8, 3 * run.score.cost(trial.fit))
+        seen = {trial.candidate.key}
         for candidate in _contenders(climber, trial):
             if candidate.key not in seen and run.work < limit:
                 seen.add(candidate.key)

@@ -47,7 +47,7 @@ def leaves(
         trees = [tree for tree, (status, _) in zip(trees, outcomes, strict=True) if status != DONE]
 
 
-def plant(run: Run, profile: Profile) -> Callable[[float], Iterator[None]] | None:
+def plant(run: Run, profile: Profile, threaded: bool = False) -> Callable[[float], Iterator[None]] | None:
     """The tree for an additive problem, or None where this search does not apply."""
     n = profile.n_levels
     if n > MOST_LEVELS:
@@ -65,7 +65,7 @@ def plant(run: Run, profile: Profile) -> Callable[[float], Iterator[None]] | Non
         def under() -> float:
             return min(cutoff, run.value) - TIE - run.criterion.constant
 
-        shards = n_threads() if run.work > _LONG_AFTER else 1
+        shards = n_threads() if threaded and run.work > _LONG_AFTER else 1
         for labels in leaves(run, profile.table, tariff, moments, under, shards):
             if labels is not None:
                 run.offer(run.visit(profile.candidate_of(labels)), "proof")

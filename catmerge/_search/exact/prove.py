@@ -52,14 +52,11 @@ def prove(run: Run, budget: float = np.inf, every_size: bool = False) -> None:
 
 def _additive_tree(run: Run, limit: float) -> Tree | None:
     """The compiled tree, after a short try with it and with the relaxation."""
-    profile = Profile(
-        run, run.score.quadratic(run.best.fit), run.space.largest, run.space.additive(run.space.terms)
-    )
-    tree = (
-        levels.plant(run, profile)
-        if limit - run.work > _FIRST_TRY or profile.n_levels <= _WORTH_A_TREE
-        else None
-    )
+    space, tree = run.space, None
+    profile = Profile(run, run.score.quadratic(run.best.fit), space.largest, space.additive(space.terms))
+    if limit - run.work > _FIRST_TRY or profile.n_levels <= _WORTH_A_TREE:
+        # Threads would change how far a budget reaches, so only a search to the end has them.
+        tree = levels.plant(run, profile, threaded=limit == np.inf)
     if tree is not None and _exhaust(run, tree, np.inf, min(limit, run.work + 1e4 * profile.n_levels)):
         run.bound = run.value
     else:
