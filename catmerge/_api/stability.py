@@ -55,7 +55,7 @@ class Stability:
     def __repr__(self) -> str:
         lines = [f"Share of {len(self.n_groups)} subsamples with each term:", self.terms.round(2).to_string()]
         lines += [
-            f"{name}: {own.min()} to {own.max()} groups, median {own.median():g}"
+            f"Groups of {name}: least {own.min()}, median {own.median():g}, most {own.max()}"
             for name, own in self.n_groups.items()
         ]
         return "\n".join(lines)
