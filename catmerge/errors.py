@@ -1,6 +1,7 @@
 """The errors and the warning that catmerge raises."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
@@ -44,6 +45,17 @@ def check_choice(name: str, value: object, valid: Iterable[object]) -> None:
     valid = list(valid)
     if not isinstance(value, str | None) or value not in valid:
         raise CatmergeError(f"{name}={value!r} is not known. {suggest(value, valid)}")
+
+
+@contextmanager
+def noting(note: str | None) -> Iterator[None]:
+    """Add a note, if there is one, to any of our errors."""
+    try:
+        yield
+    except CatmergeError as error:
+        if note:
+            error.add_note(note)
+        raise
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

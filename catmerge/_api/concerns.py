@@ -33,6 +33,12 @@ def concerns(writer: Writer, run: Run, fit: Fit, result: Any, part: np.ndarray |
     yield from found
     if held_out:
         yield from _out_of_order(writer, run, result)
+    if writer.units:
+        yield (
+            "statsmodels cannot fit this model accurately in the data's own units, so the result has "
+            f"{', '.join(writer.units.values())}. The fit is the same, and predict takes the original "
+            "columns."
+        )
     if not fit.converged or run.doubtful:
         yield (
             "Some fits did not converge, or ended with fitted values at the edge of their range. A better "
@@ -44,10 +50,10 @@ def concerns(writer: Writer, run: Run, fit: Fit, result: Any, part: np.ndarray |
             "The chosen model fits some rows perfectly (separation), so some estimates are infinite. The "
             "choice is by likelihood and stands, but do not trust those standard errors."
         )
-    elif not held_out and (rank := round(response.n_obs - result.df_resid)) != fit.rank:
+    elif (rank := round(response.n_obs - result.df_resid)) != fit.rank:
         yield (
             f"The chosen model has rank {fit.rank}, but statsmodels finds {rank}: its columns are nearly "
-            "collinear or differ hugely in size. Centre and scale the numeric predictors, then refit."
+            "collinear. Drop a redundant term, or centre variables before taking their powers."
         )
 
 

@@ -10,17 +10,14 @@ import numpy as np
 
 from .._core.candidate import Fit
 from .._formula.grouping import Grouping
-from .._model.converge import Target
+from .._model.converge import Target, target_of
 from .._model.factors import Categorical, event_of
-from .._model.likelihood import likelihood_of
 from .._model.problem import Prepared
 from .._model.refit import refit
 from .._model.writing import Writer, short_side
 from .._result import trace
 from .._result.effects import merged_effects
 from .._result.selection import Selection
-from .._score.glm import GLMScore
-from .._score.rows import predict
 from .._search.run import Run, Trial
 from ..errors import CatmergeWarning
 from .concerns import concerns
@@ -42,11 +39,10 @@ def report(
     catalogue, best = prepared.catalogue, run.best
     own_part = np.ones(len(prepared.rows), np.bool_) if held_out is None else held_out
     writer = Writer(prepared, best.candidate, np.flatnonzero(own_part))
-    readable, portable = writer.formulas()
     final, target = _final_fit(prepared, run, held_out)
     part = np.zeros(len(prepared.source.frame), own_part.dtype)
     part[prepared.rows] = own_part
-    result = refit(prepared, portable, writer.in_use, part, target)
+    writer, result = refit(writer, part, target)
     inner = result._results
 
     before = {
@@ -60,7 +56,7 @@ def report(
     is_bounded = outcome.is_bounded and np.isfinite(run.bound)
     sizes = sorted(run.by_size.values(), key=lambda trial: trial.value)[:_MOST_SIZES]
     inner.selection = Selection(
-        formula=readable,
+        formula=writer.formulas[0],
         method=settings.method,
         criterion=settings.criterion,
         value=run.criterion.display(best.value),
@@ -105,23 +101,18 @@ def report(
     return result
 
 
-def _final_fit(prepared: Prepared, run: Run, held_out: np.ndarray | None) -> tuple[Fit, Target | None]:
-    """The chosen model on the rows of the result and, for a GLM, what statsmodels has to reach."""
-    score, fit = run.score, run.best.fit
-    if not isinstance(score, GLMScore):
-        return fit, None
+def _final_fit(prepared: Prepared, run: Run, held_out: np.ndarray | None) -> tuple[Fit, Target]:
+    """The chosen model on the rows of the result, and what statsmodels has to reach."""
+    problem, score, fit = prepared.problem, run.score, run.best.fit
     if held_out is not None:
-        part = prepared.problem.take(held_out)
-        score = GLMScore(part.design, likelihood_of(part.response))
-    # Infinite estimates drift further with every warm start, so they are found afresh.
-    if held_out is not None or np.abs(fit.coef).max(initial=0) > 10:
+        problem = problem.take(held_out)
+        score = problem.score()
+        fit = score.fit(fit.candidate)
+    elif not score.is_quadratic and np.abs(fit.coef).max(initial=0) > 10:
+        # Infinite estimates drift further with every warm start, so they are found afresh.
         fresh = score.fit(fit.candidate)
-        fit = fresh if held_out is not None or fresh.deviance <= fit.deviance + 1e-4 else fit
-    evaluate, slope = score.likelihood.evaluate, run.criterion.slope(fit.deviance)
-    eta = predict(score.design, fit.coef)
-    if not fit.converged:  # at the edge of the link's domain, where rounding alone could step outside
-        eta += 1e-7 * (score.likelihood.starts()[1] - eta)
-    return fit, Target(eta, lambda other: slope * (evaluate(other)[0] - fit.deviance))
+        fit = fresh if fresh.deviance <= fit.deviance + 1e-4 else fit
+    return fit, target_of(score, fit, problem.response.n_obs, run.criterion.slope(fit.deviance))
 
 
 def _figures(run: Run, trial: Trial) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from .._model.source import read_source
 from .._model.split import Splitter
 from .._result.trace import print_step
 from .._score.design import rest_of
+from ..errors import noting
 from .refusals import check_split
 from .report import report
 from .settings import Settings, read_settings
@@ -130,9 +131,9 @@ def _select(
 
     searching, watch = time.perf_counter(), Watch(settings.progress)
     deadline = np.inf if settings.time_limit is None else started + settings.time_limit
-    outcome = solve(
-        problem, settings, watch, deadline, partial(print_step, prepared) if settings.trace else None
-    )
+    trace = partial(print_step, prepared) if settings.trace else None
+    with noting(prepared.shortfall):
+        outcome = solve(problem, settings, watch, deadline, trace)
     proof = outcome.proof_seconds
     timings = {
         "prepare": searching - started,

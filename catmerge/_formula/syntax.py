@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from patsy import ModelDesc, PatsyError
 from patsy.parse_formula import parse_formula
 
@@ -86,6 +87,12 @@ def names_in(code: str) -> frozenset[str]:
     )
 
 
+def called_in(code: str) -> set[str]:
+    """The plain names that some code calls."""
+    calls = (node.func for node in ast.walk(_tree(code)) if isinstance(node, ast.Call))
+    return {function.id for function in calls if isinstance(function, ast.Name)}
+
+
 def _called(node: ast.AST, *names: str) -> bool:
     if not isinstance(node, ast.Call):
         return False
@@ -131,6 +138,25 @@ def data_code(code: str) -> str:
 def variable_name(code: str) -> str:
     """What users call a factor: its column, or else its expression."""
     return _quoted(_tree(data_code(code))) or data_code(code)
+
+
+def in_units(code: str, shift: float, exponent: int) -> str:
+    """Code for a numeric factor less a shift, over a power of ten.
+
+    >>> in_units("x", 1.7e18, 16), in_units("I(x + z)", 0, -3), in_units("x", -2015.0, 0)
+    ('I((x - 1.7e+18) / 1e+16)', 'I((x + z) / 0.001)', 'I(x + 2015.0)')
+    """
+    if not shift and not exponent:
+        return code
+    node: Any = _tree(code)
+    node = node.args[0] if _called(node, "I") and node.args else node
+    if shift:
+        # A float, since unsigned integers would wrap around.
+        digits = min(repr(abs(shift)), np.format_float_scientific(abs(shift), trim="-"), key=len)
+        node = ast.BinOp(node, ast.Sub() if shift > 0 else ast.Add(), ast.Name(digits))
+    if exponent:
+        node = ast.BinOp(node, ast.Div(), ast.Name(f"{10.0**exponent:g}"))
+    return f"I({ast.unparse(node)})"
 
 
 @lru_cache(maxsize=1024)

@@ -102,6 +102,11 @@ def raw_value(code: str, source: Source, **helpers: Any) -> Any:
             raise CatmergeError(
                 f"{cause.name!r}, in {code}, is neither a column nor a variable. {hint}"
             ) from cause
+        for name in sorted(syntax.called_in(code).intersection(frame.columns)):
+            remedy = ", or write Merge(x) for Merge(C(x))" if name == "C" else ""
+            raise CatmergeError(
+                f"The column {name!r} hides the function {name}() in {code}. Rename the column{remedy}."
+            ) from cause
         raise CatmergeError(f"{code} cannot be evaluated: {type(cause).__name__}: {cause}") from cause
 
 

@@ -20,7 +20,7 @@ from .._score.design import Design
 from .._score.glm import GLMScore
 from .._score.linear import LinearScore
 from .._score.rows import predict
-from ..errors import CatmergeError
+from ..errors import CatmergeError, noting
 from . import encode, factors, terms
 from .likelihood import likelihood_of
 from .outline import build_space, check_event
@@ -91,6 +91,7 @@ class Prepared:
     left: dict[str, factors.Evaluated]
     rows: Ints  # of the frame
     present: list[Ints]  # per searched factor, which of the formula's groups are its levels
+    shortfall: str | None  # a note for errors, if most rows are left out
 
     def levels(self, factor: int) -> list[list[Level]]:
         """The original values behind each of a searched factor's levels."""
@@ -124,16 +125,14 @@ def prepare(
     for code in {code for term in catalogue.terms for code in term}:
         complete &= ~catalogue.factors[code].missing
     rows = np.flatnonzero(informative_rows(source, endog, complete))
+    shortfall = _shortfall([*responses.values(), *evaluated.values()], len(rows), len(complete))
     if len(rows) < 2:
-        emptiest = max([*responses.values(), *evaluated.values()], key=lambda factor: factor.missing.sum())
-        raise CatmergeError(
-            f"Only {len(rows)} of {len(complete):,} rows are complete and have weight. "
-            f"{emptiest.name} is missing most often, in {emptiest.missing.sum():,}."
-        )
-    response = read_response(source, endog, rows, " + ".join(own.name for own in responses.values()))
-    check_event(factors.event_of(responses), catalogue)
-    coding = encode.Coding(catalogue, rows)
-    outline = build_space(catalogue, coding, response, hierarchy)
+        raise CatmergeError(shortfall or "A model needs at least two rows.")
+    with noting(shortfall):
+        response = read_response(source, endog, rows, " + ".join(own.name for own in responses.values()))
+        check_event(factors.event_of(responses), catalogue)
+        coding = encode.Coding(catalogue, rows)
+        outline = build_space(catalogue, coding, response, hierarchy)
     design = encode.build_design(catalogue, coding, outline, response.prior)
     wanted = [minimums(catalogue.searched_factor(j).options) for j in range(len(catalogue.searched))]
     problem = Problem(
@@ -144,9 +143,19 @@ def prepare(
         [coding.codes[code] for code in catalogue.searched],
         wanted,
     )
-    return Prepared(
-        problem, source, catalogue, responses, rows, [coding.present[code] for code in catalogue.searched]
-    )
+    present = [coding.present[code] for code in catalogue.searched]
+    return Prepared(problem, source, catalogue, responses, rows, present, shortfall)
+
+
+def _shortfall(evaluated: list[factors.Evaluated], n_used: int, n_rows: int) -> str | None:
+    """Says so if most rows cannot be used, since that is then the likely cause of any refusal."""
+    if 2 * n_used >= n_rows:
+        return None
+    emptiest = max(evaluated, key=lambda factor: factor.missing.sum())
+    text = f"Only {n_used:,} of {n_rows:,} rows can be used."
+    if 2 * (n_missing := emptiest.missing.sum()) < n_rows - n_used:
+        return f"{text} The others have missing values or no weight, or are outside the subset."
+    return f"{text} {emptiest.name} is missing most often, in {n_missing:,}."
 
 
 def _with_stored_response(source: Source, model: Any) -> Source:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -46,12 +46,17 @@ def short_side(prepared: Prepared, candidate: Candidate) -> str:
     return right_side(final_terms(prepared, candidate), names)
 
 
+@dataclass(eq=False)
 class Writer:
-    """Writes one chosen candidate. `rows` are those, of the problem, that the final fit will use."""
+    """Writes one chosen candidate."""
 
-    def __init__(self, prepared: Prepared, candidate: Candidate, rows: Ints) -> None:
-        self.prepared, self.candidate, self.rows = prepared, candidate, rows
-        self.terms = final_terms(prepared, candidate)
+    prepared: Prepared
+    candidate: Candidate
+    rows: Ints  # of the problem, that the final fit will use
+    units: dict[str, str] = field(default_factory=dict)  # code to write in place of a numeric factor's
+
+    def __post_init__(self) -> None:
+        self.terms = final_terms(self.prepared, self.candidate)
         self.in_use = {code for term in self.terms for code in term}
 
     @cached_property
@@ -131,11 +136,12 @@ class Writer:
             arguments["base"] = grouping.groups[grouping.base][0]
         return arguments
 
+    @cached_property
     def formulas(self) -> tuple[Formula, Formula]:
         """One formula to read, and one that needs no name in scope when other tools evaluate its text."""
         prepared = self.prepared
         given, factors = prepared.source.formula, prepared.catalogue.factors
-        spelling = {code: code for code in self.in_use}
+        spelling = {code: code for code in self.in_use} | self.units
         names = {code: factor.name for code, factor in prepared.left.items()}
         env, calls = {}, {}
         for number, code in enumerate(code for code in self.groupings if code in self.in_use):
@@ -166,7 +172,7 @@ class Writer:
         prepared, catalogue = self.prepared, self.prepared.catalogue
         terms = [catalogue.terms[number] for number in sorted(self.candidate.terms)]
         terms += [(code,) for code in self.groupings if not any(code in term for term in terms)]
-        spelling = {code: code for term in terms for code in term}
+        spelling = {code: code for term in terms for code in term} | self.units
         for code, grouping in self.groupings.items():
             missing = "level" if None in grouping.index else "drop"
             spelling[code] = f"Merge({catalogue.factors[code].code}, ordered=False, missing={missing!r})"

@@ -13,8 +13,9 @@ from .._core.arrays import Bools, Floats
 from .._core.candidate import Fit
 from .._formula.column import find_all, level_index
 from .._model import dispersion
+from .._model.converge import Target, target_of
 from .._model.problem import Prepared, prepare
-from .._model.refit import refit
+from .._model.refit import attempt_fit
 from .._model.source import Source
 from .._model.writing import Writer
 from .._score.contract import Score
@@ -78,7 +79,8 @@ def _unmerged(
     """Each level's effect against the weighted mean of the base group's, and its standard error."""
     space, response = prepared.problem.outline, prepared.problem.response
     if factor not in space.additive(space.terms):
-        return _unmerged_in_interaction(prepared, factor, in_base)
+        target = target_of(score, fit, response.n_obs, 1 / max(scale, 1e-300))
+        return _unmerged_in_interaction(prepared, target, factor, in_base)
     main = space.main_effect[factor]
     assert main is not None
     quadratic, span = score.quadratic(fit), score.design.span[main]
@@ -98,16 +100,15 @@ def _unmerged(
     )
 
 
-def _unmerged_in_interaction(prepared: Prepared, factor: int, in_base: Bools) -> tuple[Floats, Floats]:
+def _unmerged_in_interaction(
+    prepared: Prepared, target: Target, factor: int, in_base: Bools
+) -> tuple[Floats, Floats]:
     """Here a main effect means what the formula's coding makes it mean, so statsmodels has to say."""
     writer = Writer(prepared, prepared.problem.outline.largest, np.arange(len(prepared.rows)))
-    result = refit(
-        prepared,
-        writer.formulas()[0],
-        writer.in_use,
-        np.isin(np.arange(len(prepared.source.frame)), prepared.rows),
-    )
-    if (found := coded_effects(result, prepared.catalogue.searched_factor(factor).name)) is None:
+    attempt = attempt_fit(writer, np.isin(np.arange(len(prepared.source.frame)), prepared.rows), target)
+    name = prepared.catalogue.searched_factor(factor).name
+    found = coded_effects(attempt.result, name) if attempt and attempt.has_rank_of(target) else None
+    if found is None:
         return np.full(len(in_base), np.nan), np.full(len(in_base), np.nan)
     base = in_base * np.bincount(prepared.problem.level_codes[factor], prepared.problem.response.prior)
     shares = base / base.sum()
