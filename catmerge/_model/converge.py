@@ -62,6 +62,7 @@ def reach(model: Any, fitting: dict[str, Any], target: Target) -> Attempt | None
     if type(model).__name__ == "GLM":
         ways = [
             start,
+            start | {"wls_method": "pinv"},  # the default solver blows up on redundant columns
             start | {"tol": 1e-3},
             {},
             start | {"method": "bfgs", "max_start_irls": 0, "optim_hessian": "eim"},

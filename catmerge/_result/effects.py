@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.arrays import Floats
+from .._core.arrays import Bools, Floats
 from .._model import compat
 
 
-def coded_effects(result: Any, name: str) -> tuple[list, Floats, Floats] | None:
-    """A factor's categories in a statsmodels fit, with their effects and the covariance of those.
+class Coded(NamedTuple):
+    """A factor's effects in a statsmodels fit, by category."""
 
-    They come from its main effect, or else from its slopes on one numeric column. None if it has neither.
-    """
+    categories: list
+    effects: Floats
+    covariance: Floats
+    null: Floats  # (categories, directions) in which the effects can move without changing the fit
+
+    def against(self, weight: Floats) -> tuple[Floats, Floats]:
+        """As `against`, with NaN where the data do not determine the difference."""
+        base, lost = reference(weight, self.null)
+        with np.errstate(invalid="ignore"):  # a saturated fit has no scale
+            effect, error = against(self.effects, self.covariance.diagonal(), self.covariance @ base, base)
+        return np.where(lost, np.nan, effect), np.where(lost, np.nan, error)
+
+
+def coded_effects(result: Any, name: str) -> Coded | None:
+    """From the main effect, or else from the slopes on one numeric column. None if there is neither."""
     inner = result._results
     spec = compat.design_info(inner.model)
     for term, subterms in sorted(spec.term_codings.items(), key=lambda item: len(item[0].factors)):
@@ -22,9 +35,33 @@ def coded_effects(result: Any, name: str) -> tuple[list, Floats, Floats] | None:
         others = [spec.factor_infos[other] for other in term.factors if other != factor]
         if factor is not None and len(subterms) == 1 and all(info.num_columns == 1 for info in others):
             coding, columns = subterms[0].contrast_matrices[factor].matrix, spec.term_slices[term]
-            covariance = coding @ inner.cov_params()[columns, columns] @ coding.T
-            return list(spec.factor_infos[factor].categories), coding @ inner.params[columns], covariance
+            with np.errstate(invalid="ignore"):
+                covariance = coding @ inner.cov_params()[columns, columns] @ coding.T
+            categories = list(spec.factor_infos[factor].categories)
+            return Coded(
+                categories, coding @ inner.params[columns], covariance, coding @ _null(inner, columns)
+            )
     return None
+
+
+def _null(inner: Any, columns: slice) -> Floats:
+    """These columns' part of the design's null space, along which statsmodels' estimates are arbitrary."""
+    exog = inner.model.exog
+    if round(getattr(inner.model, "wnobs", len(exog)) - inner.df_resid) == exog.shape[1]:
+        return np.zeros((exog.shape[1], 0))[columns]
+    gram = exog.T @ exog
+    size = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+    values, vectors = np.linalg.eigh(gram / np.outer(size, size))
+    return vectors[columns, values < 1e-11] * (size[columns].max(initial=0) / size[columns, None])
+
+
+def reference(weight: Floats, null: Floats) -> tuple[Floats, Bools]:
+    """The levels' shares in the base, and which levels the data cannot compare with it.
+
+    `weight` is positive in the base group. Only those comparable with its heaviest level get a share.
+    """
+    lost = np.abs(null - null[weight.argmax()]).max(axis=1, initial=0) > 1e-6
+    return weight * ~lost / weight[~lost].sum(), lost
 
 
 def against(effects: Floats, variances: Floats, with_base: Floats, base: Floats) -> tuple[Floats, Floats]:
@@ -40,10 +77,10 @@ def merged_effects(result: Any, name: str, labels: list[str], base: int) -> tupl
     if len(labels) == 1:
         return np.zeros(1), np.zeros(1)
     effect, error = np.full((2, len(labels)), np.nan)
-    if (found := coded_effects(result, name)) is not None:
-        categories, effects, covariance = found
+    if (coded := coded_effects(result, name)) is not None:
         number = {label: group for group, label in enumerate(labels)}
-        groups = np.array([number[category] for category in categories])
-        weights = (groups == (base if base in groups else groups[0])).astype(float)
-        effect[groups], error[groups] = against(effects, covariance.diagonal(), covariance @ weights, weights)
+        groups = np.array([number[category] for category in coded.categories])
+        effect[groups], error[groups] = coded.against(
+            1.0 * (groups == (base if base in groups else groups[0]))
+        )
     return effect, error

@@ -96,7 +96,8 @@ class Selection:
         """One row per level: its group, size, and effect before and after merging.
 
         Effects are on the link scale, against the base group, with intervals at level 1 - `alpha`.
-        A log link adds relativities, and a logit link odds ratios.
+        A log link adds relativities, and a logit link odds ratios. An effect is NaN where the data
+        cannot compare the level with the base, as with nested factors or empty cells.
         """
         if not 0 < alpha < 1:
             raise CatmergeError(f"alpha={alpha!r} must lie between 0 and 1, such as 0.05.")

@@ -19,7 +19,7 @@ from .._model.refit import attempt_fit
 from .._model.source import Source
 from .._model.writing import Writer
 from .._score.contract import Score
-from .effects import against, coded_effects
+from .effects import against, coded_effects, reference
 
 
 def level_table(
@@ -85,15 +85,13 @@ def _unmerged(
     assert main is not None
     quadratic, span = score.quadratic(fit), score.design.span[main]
     weight, spread = quadratic.squares[span], quadratic.spread()
-    base = in_base * (weight + 1e-300) / (in_base @ (weight + 1e-300))
-    own, root, null = spread.own[span], spread.root[span], spread.null[span]
+    own, root = spread.own[span], spread.root[span]
+    base, lost = reference(in_base * (weight + 1e-300), spread.null[span])
     if scale != 1 and response.scale is None and fit.rank < response.n_obs:
         scale = dispersion.pearson(score, fit) / (response.n_obs - fit.rank)
     effect, error = against(
         fit.coef[span], own + (root**2).sum(axis=1), own * base + root @ (base @ root), base
     )
-    # An estimate has diverged, or is not identified, where its difference lies in the null space.
-    lost = np.abs(null - base @ null).max(axis=1, initial=0) > 1e-6
     diverged = (weight < 1e-6 * weight.mean()) & (not score.is_quadratic)
     return np.where(lost & ~diverged, np.nan, effect), np.where(
         diverged, np.inf, np.where(lost, np.nan, error * np.sqrt(scale))
@@ -107,9 +105,8 @@ def _unmerged_in_interaction(
     writer = Writer(prepared, prepared.problem.outline.largest, np.arange(len(prepared.rows)))
     attempt = attempt_fit(writer, np.isin(np.arange(len(prepared.source.frame)), prepared.rows), target)
     name = prepared.catalogue.searched_factor(factor).name
-    found = coded_effects(attempt.result, name) if attempt and attempt.has_rank_of(target) else None
-    if found is None:
+    coded = coded_effects(attempt.result, name) if attempt and attempt.has_rank_of(target) else None
+    if coded is None:
         return np.full(len(in_base), np.nan), np.full(len(in_base), np.nan)
-    base = in_base * np.bincount(prepared.problem.level_codes[factor], prepared.problem.response.prior)
-    shares = base / base.sum()
-    return against(found[1], found[2].diagonal(), found[2] @ shares, shares)
+    weight = np.bincount(prepared.problem.level_codes[factor], prepared.problem.response.prior)
+    return coded.against(np.where(in_base, weight, 0.0))
