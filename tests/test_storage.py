@@ -5,6 +5,7 @@ import pickle
 import pickletools
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import statsmodels
@@ -45,6 +46,25 @@ def test_pickles_name_nothing_private(data):
     texts = {argument for _, argument, _ in pickletools.genops(saved) if isinstance(argument, str)}
     assert {text for text in texts if text.startswith("catmerge")} == {"catmerge"}
     assert len(sm.load(io.BytesIO(saved)).selection.table()) == 6
+
+
+@pytest.mark.parametrize("n", [400, 6000])
+@pytest.mark.parametrize("dtype", [object, "category"])
+@pytest.mark.parametrize("contrast", ["Treatment", "Diff"])
+@pytest.mark.parametrize("is_held_out", [False, True])
+def test_a_group_keeps_its_place_when_the_fitted_rows_lack_its_first_level(n, dtype, contrast, is_held_out):
+    rng = np.random.default_rng(0)
+    level = rng.choice(["b", "c", "d"], n)
+    level[0] = "a" if is_held_out else level[0]
+    y = pd.Series(level).map({"a": 9, "b": 0, "c": 4, "d": 9}) + rng.normal(size=n)
+    data = pd.DataFrame({"level": pd.Series(level, dtype=dtype), "y": y})
+    formula = f"y ~ Merge(C(level, {contrast}), [['a', 'd'], ['b'], ['c']])"
+    result = step_merge(formula, data, **({"holdout": 0.5, "random_state": 4} if is_held_out else {}))
+    fitted = data.loc[result.fittedvalues.index]
+    assert "a" not in set(fitted.level)
+    assert result.params.iloc[1] == pytest.approx(-9, abs=0.5)
+    reopened = sm.load(io.BytesIO(pickle.dumps(result)))
+    assert reopened.predict(fitted).tolist() == pytest.approx(result.fittedvalues.tolist())
 
 
 def test_later_versions_are_refused():

@@ -111,7 +111,10 @@ def _arrange(
             f"groups lists {absent[0]!r}, which is no level of {column.name}. {suggest(absent[0], alone)}"
         )
 
-    order = column.levels + absent if column.declared or not absent else sort_levels(column.levels + absent)
+    # Sorted categories must order groups as plain values do: a fit and its reload may each see one of them.
+    order = column.levels + absent
+    if absent and column.levels == sort_levels(column.levels):
+        order = sort_levels(order)
     position = {level: i for i, level in enumerate([*order, None])}
     levels, present = iter(flat), set(observed)
     entries = [(sorted((next(levels) for _ in own), key=position.__getitem__), name) for name, own in listed]
