@@ -264,6 +264,13 @@ def test_redundant_factors(data, other, method):
     assert result.selection.value == pytest.approx(result.bic)
 
 
+@pytest.mark.parametrize("term", ["Merge(a, neighbors=borders)", "Merge(a, min_rows=1 / 0)"])
+def test_a_bad_argument_is_shown_as_written(data, term):
+    with pytest.raises(CatmergeError) as raised:
+        step_merge(f"y ~ {term}", data)
+    assert term in str(raised.value)
+
+
 def test_close_moves_and_ties(data):
     data["twin"] = data.x
     assert step("y ~ 1", "~ twin + x", data=data).selection.formula == "y ~ twin"

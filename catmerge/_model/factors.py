@@ -77,7 +77,10 @@ def evaluate(code: str, source: Source) -> Evaluated:
     if merge := syntax.split_merge(code, env):
         code, arguments = merge
         name = _merge_name(code)
-        options = raw_value(f"_options({arguments})", source, _options=Options.of) if arguments else Options()
+        options = Options()
+        if arguments:
+            shown = f"Merge({code}, {arguments})"
+            options = raw_value(f"_options({arguments})", source, shown, _options=Options.of)
     value = raw_value(code, source)
     if options is None and not is_categorical(value):
         values = np.asarray(as_numbers(value), float)
@@ -89,8 +92,9 @@ def evaluate(code: str, source: Source) -> Evaluated:
     return Categorical(code, name, column, options, grouping, grouping.numbers(column)[column.codes])
 
 
-def raw_value(code: str, source: Source, **helpers: Any) -> Any:
-    env, frame = source.formula.env | helpers, source.frame
+def raw_value(code: str, source: Source, shown: str | None = None, **helpers: Any) -> Any:
+    """`shown` is the code as the user wrote it, for errors."""
+    env, frame, shown = source.formula.env | helpers, source.frame, shown or code
     try:
         return Factor(code, env).raw(frame)
     except PatsyError as error:
@@ -100,14 +104,14 @@ def raw_value(code: str, source: Source, **helpers: Any) -> Any:
         if isinstance(cause, NameError) and cause.name:
             hint = "Import NumPy as np." if cause.name == "np" else suggest(cause.name, frame.columns)
             raise CatmergeError(
-                f"{cause.name!r}, in {code}, is neither a column nor a variable. {hint}"
+                f"{cause.name!r}, in {shown}, is neither a column nor a variable. {hint}"
             ) from cause
         for name in sorted(syntax.called_in(code).intersection(frame.columns)):
             remedy = ", or write Merge(x) for Merge(C(x))" if name == "C" else ""
             raise CatmergeError(
-                f"The column {name!r} hides the function {name}() in {code}. Rename the column{remedy}."
+                f"The column {name!r} hides the function {name}() in {shown}. Rename the column{remedy}."
             ) from cause
-        raise CatmergeError(f"{code} cannot be evaluated: {type(cause).__name__}: {cause}") from cause
+        raise CatmergeError(f"{shown} cannot be evaluated: {type(cause).__name__}: {cause}") from cause
 
 
 def _check_length(name: str, values: np.ndarray, source: Source) -> None:
