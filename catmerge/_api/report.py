@@ -56,7 +56,7 @@ def report(
     is_bounded = outcome.is_bounded and np.isfinite(run.bound)
     sizes = sorted(run.by_size.values(), key=lambda trial: trial.value)[:_MOST_SIZES]
     inner.selection = Selection(
-        formula=writer.formulas[0],
+        formula=writer.formulas.readable,
         method=settings.method,
         criterion=settings.criterion,
         value=run.criterion.display(best.value),

@@ -106,7 +106,7 @@ def raw_value(code: str, source: Source, shown: str | None = None, **helpers: An
             raise CatmergeError(
                 f"{cause.name!r}, in {shown}, is neither a column nor a variable. {hint}"
             ) from cause
-        for name in sorted(syntax.called_in(code).intersection(frame.columns)):
+        if name := min(syntax.called_in(code).intersection(frame.columns), default=None):
             remedy = ", or write Merge(x) for Merge(C(x))" if name == "C" else ""
             raise CatmergeError(
                 f"The column {name!r} hides the function {name}() in {shown}. Rename the column{remedy}."

@@ -58,7 +58,7 @@ def attempt_fit(writer: Writer, part: np.ndarray, target: Target) -> Attempt | N
     if source.kind == "GLM":
         arguments["family"] = copy.deepcopy(source.family)
     model = compat.MODELS[source.kind].from_formula(
-        writer.formulas[1], precoded(prepared, codes, frame, rows, kept), **arguments
+        writer.formulas.portable, precoded(prepared, codes, frame, rows, kept), **arguments
     )
     model.data.frame = frame
 

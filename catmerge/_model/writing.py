@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from patsy import EvalFactor
@@ -44,6 +44,11 @@ def right_side(terms: list[TermCodes], spelling: dict[str, str]) -> str:
 def short_side(prepared: Prepared, candidate: Candidate) -> str:
     names = {code: factor.name for code, factor in prepared.catalogue.factors.items()}
     return right_side(final_terms(prepared, candidate), names)
+
+
+class Formulas(NamedTuple):
+    readable: Formula
+    portable: Formula  # needs no name in scope when other tools evaluate its text
 
 
 @dataclass(eq=False)
@@ -137,8 +142,7 @@ class Writer:
         return arguments
 
     @cached_property
-    def formulas(self) -> tuple[Formula, Formula]:
-        """One formula to read, and one that needs no name in scope when other tools evaluate its text."""
+    def formulas(self) -> Formulas:
         prepared = self.prepared
         given, factors = prepared.source.formula, prepared.catalogue.factors
         spelling = {code: code for code in self.in_use} | self.units
@@ -165,7 +169,7 @@ class Writer:
             right = right_side(self.terms, spelling | {code: merge + call for code, call in calls.items()})
             return Formula(f"{left} ~ {right}", template, env, names)
 
-        return written("Merge"), written(syntax.PORTABLE_MERGE)
+        return Formulas(written("Merge"), written(syntax.PORTABLE_MERGE))
 
     def unmerged(self) -> Formula:
         """The chosen terms with every level alone, and with every Merge factor in."""
