@@ -1,8 +1,10 @@
 """Stored results open in every later release. Never regenerate a fixture: add one for each new version."""
 
 import io
+import json
 import pickle
 import pickletools
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +14,49 @@ import statsmodels
 import statsmodels.api as sm
 
 from catmerge import CatmergeError, read_groups, restore, stability, step_merge
+from fixtures.v1 import write
 
 FIXTURES = Path(__file__).parent / "fixtures"
 GROUPS = [["east", "north"], ["south", None], ["west"]]
+
+ARCHIVE = zipfile.Path(write.ARCHIVE)
+EXPECTED = json.loads((ARCHIVE / "expected.json").read_bytes())
+RESULTS = [name for name in EXPECTED if name not in ("stability", "merger")]
+
+
+def opened(name, again=False):
+    """`again` saves it in today's format, and opens that."""
+    found = sm.load(io.BytesIO((ARCHIVE / f"{name}.pickle").read_bytes()))
+    return sm.load(io.BytesIO(pickle.dumps(found))) if again else found
+
+
+def assert_holds(found, expected):
+    """Later releases may add keys and columns, but change none."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_holds(found[key], value)
+    else:
+        assert found == (pytest.approx(expected, rel=1e-6, abs=1e-7) if type(expected) is float else expected)
+
+
+@pytest.mark.parametrize("again", [False, True])
+@pytest.mark.parametrize("name", RESULTS)
+def test_version_1_results_give_the_same_numbers(name, again):
+    assert_holds(write.answers(opened(name, again), opened("new")), EXPECTED[name])
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_version_1_exports(name):
+    text = (ARCHIVE / f"{name}.json").read_text("utf-8")
+    assert read_groups(text) == json.loads(text)["groups"] == read_groups(opened(name).selection.to_json())
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_version_1_stability_transformer_and_result_without_data(again):
+    new = opened("new")
+    assert_holds(write.stability_answers(opened("stability", again)), EXPECTED["stability"])
+    assert_holds(write.merger_answers(opened("merger", again), new), EXPECTED["merger"])
+    assert_holds(write.answers(opened("without_data", again), new), EXPECTED["glm"])
 
 
 def test_version_1_result():
