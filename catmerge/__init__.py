@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 from ._formula.merge import Merge
 from ._storage import restore
+from ._storage.document import read_groups
 from .errors import CatmergeError, CatmergeWarning, RuleError, UnsupportedModelError
 
 if TYPE_CHECKING:
     from ._api.single_terms import add1, drop1
-    from ._api.stability import Stability, stability
+    from ._api.stability import stability
     from ._api.step import step, step_merge
-    from ._result.export import read_groups
     from ._result.selection import Selection
+    from ._result.stability import Stability
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,9 +36,9 @@ __all__ = [
 # Fitting with Merge, or loading a saved result, should not have to import numba.
 _ON_FIRST_USE = {
     "._api.single_terms": ("add1", "drop1"),
-    "._api.stability": ("Stability", "stability"),
+    "._api.stability": ("stability",),
     "._api.step": ("step", "step_merge"),
-    "._result.export": ("read_groups",),
+    "._result.stability": ("Stability",),
     "._result.selection": ("Selection",),
 }
 

@@ -67,3 +67,12 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise ImportError(
             f"This needs {package}, which is in catmerge's {extra!r} extra. Run: pip install {package}"
         ) from error
+
+
+def check_magnitude(name: str, largest: float) -> None:
+    """Refuse numbers whose squares and their sums would overflow or vanish."""
+    if largest and not 1e-100 < largest < 1e100:
+        raise CatmergeError(
+            f"{name} has values near {largest:.0e}, too {'large' if largest > 1 else 'small'} to compute "
+            "with. Change its units."
+        )

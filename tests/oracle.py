@@ -13,6 +13,7 @@ import statsmodels.formula.api as smf
 from scipy.special import stirling2
 
 from catmerge import Merge  # noqa: F401  (formulas look it up here)
+from catmerge._search.outcome import Outcome
 
 F, L = sm.families, sm.families.links
 
@@ -170,6 +171,11 @@ def enumerate_fits(kind, right, data, names):
 def wrap(right, names, rules=""):
     """The formula's right side with `a` written as `Merge(C(a))`."""
     return re.sub(rf"\b({'|'.join(names)})\b", rf"Merge(C(\1){rules})", right)
+
+
+def no_heuristic(run):
+    """In place of the heuristic search, since a good start would hide a tree that prunes too much."""
+    yield Outcome.starting(run.visit(run.space.smallest))
 
 
 def as_sets(groups):

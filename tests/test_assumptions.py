@@ -7,8 +7,9 @@ import pytest
 import statsmodels.formula.api as smf
 
 import oracle
+from catmerge._families import compat
+from catmerge._families.kinds import kind_of
 from catmerge._formula.formula import Formula
-from catmerge._model import compat
 
 
 def test_patsy_reads_levels_and_contrast_from_a_bare_categorical():
@@ -62,7 +63,8 @@ def test_row_arguments_come_back_as_given(data, kind):
         for name, column in oracle.KINDS[kind][2].items()
         if isinstance(column, str)
     }
-    found = compat.row_arguments(oracle.build(kind, "x", data))
+    model = oracle.build(kind, "x", data)
+    found = kind_of(model).row_arguments(model)
     assert {name: pytest.approx(values.tolist()) for name, values in found.items()} == expected
 
 
@@ -74,7 +76,7 @@ def test_fit_arguments_reproduce_a_fit(data):
         "use_t": True,
     }
     first = oracle.build("poisson", "x", data).fit(**options)
-    second = oracle.build("poisson", "x", data).fit(**compat.fit_arguments(first))
+    second = oracle.build("poisson", "x", data).fit(**kind_of(first.model).fit_arguments(first))
     assert (second.pvalues.tolist(), second.scale) == (first.pvalues.tolist(), first.scale)
 
 

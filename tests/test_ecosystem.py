@@ -19,8 +19,11 @@ LAYERS = [
     "_core",
     "_score",
     "_search",
+    "_reference",
     "_formula",
-    "_model",
+    "_families",
+    "_prepare",
+    "_refit",
     "_result",
     "_api",
     "sklearn",
@@ -102,7 +105,12 @@ def test_imports_go_one_way(path):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom) and node.level == len(parts) and node.module:
             assert LAYERS.index(node.module.split(".")[0]) <= LAYERS.index(parts[0])
-        elif isinstance(node, ast.Import | ast.ImportFrom) and parts[0] in ("_core", "_score", "_search"):
+        elif isinstance(node, ast.Import | ast.ImportFrom) and parts[0] in (
+            "_core",
+            "_score",
+            "_search",
+            "_reference",
+        ):
             names = (
                 [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
             )

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 import oracle
+import workloads
 from catmerge import step_merge
-from catmerge._search import auto
+from catmerge._search.additive.profile import Profile
 from catmerge._search.exact import general, levels, relaxation
-from catmerge._search.profile import Profile
+from catmerge._search.greedy import auto
 from test_scores import start
 
 pytestmark = pytest.mark.filterwarnings("ignore::catmerge.CatmergeWarning")
@@ -38,9 +39,8 @@ def check(kind, right, data, names, criteria=("aic", "bic")):
 
 @pytest.fixture(params=["from the heuristic", "from nothing"])
 def either_start(request, monkeypatch):
-    """A good start would hide a tree that prunes too much."""
     if request.param == "from nothing":
-        monkeypatch.setattr(auto, "search", lambda run: run.offer(run.visit(run.space.smallest), "start"))
+        monkeypatch.setattr(auto, "search", oracle.no_heuristic)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -119,19 +119,14 @@ def test_the_three_proofs_agree(seed, criterion):
     data = oracle.simulate(seed, rows=[150, 3000][seed % 2], levels=(8, 5), spread=[0.5, 0.1][seed % 2])
     right = ["a + b + x", "a + b + z"][seed % 2]
 
-    def fresh():
-        run = start("wls", right, data, criterion)[1]
-        run.offer(run.visit(run.space.smallest), "start")
-        return run, Profile(run, run.score.gram, run.space.largest, [0, 1])
-
-    (fast, profile), (slow, _) = fresh(), fresh()
-    list(levels.plant(fast, profile)(np.inf))
-    slow.offer(fast.best._replace(value=fast.value + 0.5), "start")
-    list(general.explore(slow, np.inf))
-    assert slow.value == pytest.approx(fast.value, abs=1e-6)
-    relaxed, profile = fresh()
-    relaxation.tighten(relaxed, profile, np.inf)
-    assert -np.inf < relaxed.bound <= fast.value + 1e-6
+    run = start("wls", right, data, criterion)[1]
+    profile = Profile(run, run.score.products, run.space.largest, [0, 1])
+    (first,) = oracle.no_heuristic(run)
+    fast = min(trial.value for trial in levels.build_tree(run, profile)(np.inf) if trial)
+    slow = min(trial.value for trial in general.explore(run, fast + 0.5) if trial)
+    assert slow == pytest.approx(fast, abs=1e-6)
+    *_, relaxed = relaxation.tighten(run, first, profile, np.inf)
+    assert -np.inf < relaxed.bound <= fast + 1e-6
 
 
 def test_many_levels_without_covariates():
@@ -188,3 +183,20 @@ def test_auto_reports_its_gap(hopeless):
     selection = step_merge("y ~ Merge(a) + Merge(b) + x", hopeless, criterion="aic").selection
     assert selection.lower_bound < selection.value
     assert "best found, at most" in str(selection)
+
+
+@pytest.mark.parametrize("delay", [0.05, 0.1, 0.2, 0.3])
+def test_an_early_ctrl_c_is_a_result_or_an_interruption(delay):
+    if threading.current_thread() is not threading.main_thread():
+        pytest.skip("signals reach only the main thread")
+    workload = workloads.planted(0, 300_000, [900, 300], 0.2, [1], "Poisson")
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    (timer := threading.Timer(delay, os.kill, [os.getpid(), signal.SIGINT])).start()
+    try:
+        outcome = workload.search(method="exhaustive", criterion="ebic").selection.stopped
+    except KeyboardInterrupt:
+        outcome = "interruption"
+    finally:
+        timer.join()
+        signal.signal(signal.SIGINT, previous)
+    assert outcome == "interruption"

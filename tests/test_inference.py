@@ -93,6 +93,8 @@ def test_stability_is_the_same_on_any_workers(result):
 
     expected = stability(result, 12)
     found = [stability(result, 12, n_jobs=2)]
+    with joblib.parallel_config("multiprocessing"):
+        found.append(stability(result, 12, n_jobs=2))
     with (
         Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None),
         joblib.parallel_config("dask"),

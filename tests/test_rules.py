@@ -9,7 +9,7 @@ import pytest
 
 import oracle
 from catmerge import CatmergeError, Merge, RuleError, step_merge  # noqa: F401
-from catmerge._search import auto
+from catmerge._search.greedy import auto
 
 RING = {0: [1, 5], 1: [2], 2: [3], 3: [4], 4: [5], 5: []}
 RULES = {
@@ -113,7 +113,7 @@ def check(names, kind, right, monkeypatch):
             frozenset(oracle.as_sets(step_merge(model, criterion="aic", **options).selection.groups)["a"])
             in allowed
         )
-    monkeypatch.setattr(auto, "search", lambda run: run.offer(run.visit(run.space.smallest), "start"))
+    monkeypatch.setattr(auto, "search", oracle.no_heuristic)
     selection = step_merge(model, criterion="aic", method="exhaustive").selection
     assert selection.optimal
     assert selection.value == pytest.approx(min(allowed.values()), abs=1e-5)
@@ -230,3 +230,23 @@ def test_base_group(data):
 def test_refusals(data, term, options, message):
     with pytest.raises(CatmergeError, match=message):
         step_merge(f"y ~ {term}", data, **options)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("criterion", ["aic", None])
+def test_a_tie_is_monotone(criterion):
+    wins, trials = np.array([2, 0, 0, 2, 4, 2, 0]), np.array([5, 2, 6, 5, 8, 3, 1])
+    data = pd.DataFrame({"g": range(7), "wins": wins, "losses": trials - wins})
+    term = "Merge(g, [[0, 1]], monotone='increasing', apart=[[3, 4, 6]])"
+    result = step_merge(f"wins + losses ~ {term}", data, family=oracle.F.Binomial(), criterion=criterion)
+    assert result.selection.groups["g"][-2:] == [[4], [5, 6]]
+
+
+def test_weights_serve_as_exposure(data):
+    family = oracle.F.Tweedie(var_power=1.5)
+    selection = step_merge(
+        "I(count * amount / w) ~ Merge(a, min_exposure=150)", data, family=family, var_weights="w", k=0
+    ).selection
+    table = selection.table()
+    assert table.weight.tolist() == pytest.approx(data.groupby("a").w.sum().tolist())
+    assert 150 <= table.groupby("group").weight.sum().min() < data.w.sum()

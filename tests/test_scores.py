@@ -10,12 +10,13 @@ import oracle
 from catmerge._api.settings import Settings
 from catmerge._api.solve import start_run
 from catmerge._core.counting import log_stirling
-from catmerge._model.problem import prepare
-from catmerge._model.source import read_source
+from catmerge._prepare.prepare import prepare
+from catmerge._prepare.source import read_source
 from catmerge._score.joins import price_joins
-from catmerge._search import moves
-from catmerge._search.climber import Climber, apply
-from catmerge._search.profile import Profile
+from catmerge._search.additive.local import LocalSearch
+from catmerge._search.additive.profile import Profile
+from catmerge._search.greedy.joining import joinable
+from catmerge._search.moves import moved
 
 
 def start(kind, right, data, criterion="bic"):
@@ -62,8 +63,10 @@ def test_score_equals_refit(kind, right):
 def test_join_prices_equal_fits(right):
     _, run = start("wls", right, oracle.simulate(3, rows=45, levels=(6, 4)))
     current = run.visit(run.space.largest)
-    pairs = {j: moves.joinable(rules, current.candidate.labels[j]) for j, rules in enumerate(run.space.rules)}
-    for j, (rise, fall) in price_joins(run.score.design, run.score.gram, current.candidate, pairs).items():
+    pairs = {j: joinable(rules, current.candidate.labels[j]) for j, rules in enumerate(run.space.rules)}
+    for j, (rise, fall) in price_joins(
+        run.score.design, run.score.products, current.candidate, pairs
+    ).items():
         for (a, b), expected_rise, expected_fall in zip(pairs[j], rise, fall, strict=True):
             labels = current.candidate.labels[j]
             joined = run.fit(current.candidate.regroup({j: np.where(labels == b, a, labels)}))
@@ -75,14 +78,13 @@ def test_join_prices_equal_fits(right):
 def test_transfer_prices_equal_fits(levels):
     _, run = start("wls", "a + b + x", oracle.simulate(4, rows=2000, levels=levels))
     model = run.space.largest.regroup({j: np.arange(count) % 3 for j, count in enumerate(levels)})
-    profile = Profile(run, run.score.gram, model, [0, 1])
-    climber = Climber(run, profile)
+    profile = Profile(run, run.score.products, model, [0, 1])
     state = profile.load(profile.columns_of(model))
-    transfers = climber.transfers(state, np.inf)
+    transfers = LocalSearch(run, profile).transfers(state, np.inf)
     assert len(transfers) > 12
     for transfer in transfers:
-        moved = run.fit(profile.candidate_of(apply(state.columns, [transfer])))
-        assert moved.deviance - state.rss == pytest.approx(transfer.change, abs=1e-6)
+        other = run.fit(profile.candidate_of(moved(state.columns, [transfer.move])))
+        assert other.deviance - state.rss == pytest.approx(transfer.change, abs=1e-6)
 
 
 @pytest.mark.parametrize("n", [1, 2, 12, 400, 401, 700])

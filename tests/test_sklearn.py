@@ -10,6 +10,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import oracle
 from catmerge import CatmergeError, step_merge
@@ -68,3 +69,64 @@ def test_refusals(data):
         LevelMerger(["aa"]).fit(data[["a"]], data.y)
     with pytest.raises(CatmergeError, match="3 classes"):
         LevelMerger().fit(data[["a"]], data.b)
+
+
+GROUPS = {"g": [["a", "b"], ["c", "d"]]}
+
+
+@parametrize_with_checks([LevelMerger()])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_gaps_in_other_columns_cost_no_rows(clear):
+    X = clear[["g", "x"]].assign(
+        x=clear.x.mask(clear.g == "d"), h=clear.x.gt(0).map(str).mask(clear.g == "d")
+    )
+    assert LevelMerger(["g"]).fit(X, clear.y).groups_ == GROUPS
+
+
+def test_classes_are_not_amounts(data):
+    with pytest.raises(CatmergeError, match="3 classes.*family="):
+        LevelMerger().fit(data[["a"]], data.b_code)
+
+
+def test_codes_of_another_type(clear):
+    codes = pd.DataFrame({"g": np.arange(16) // 4})
+    with pytest.raises(CatmergeError, match="g has '0' where the fit had 0"):
+        LevelMerger(["g"]).fit(codes, clear.y).transform(codes.astype(str))
+    double, single = (codes + 1) / 10, ((codes + 1) / 10).astype("float32")
+    for fitted, new in ((double, single), (single, double)):
+        assert (
+            LevelMerger(["g"]).fit(fitted, clear.y).transform(new).g.cat.codes.tolist() == [0] * 8 + [1] * 8
+        )
+
+
+@pytest.mark.parametrize("name", ["_target", "Q", "_rules", "Merge", "y", 3])
+def test_names_do_not_matter(clear, name):
+    X = clear[["g"]].rename(columns={"g": name})
+    assert LevelMerger().fit(X, clear.y).groups_ == {name: GROUPS["g"]}
+
+
+@pytest.mark.parametrize("target", ["y", "hit"])
+def test_the_meaning_of_weights(data, target):
+    X, y, repeated = data[["a", "b"]], data[target], data.index.repeat(data.n)
+    assert LevelMerger().fit(X, y, np.full(400, 1 / 400)).groups_ == LevelMerger().fit(X, y).groups_
+    assert LevelMerger().fit(X, y, data.n).groups_ == LevelMerger().fit(X.loc[repeated], y[repeated]).groups_
+
+
+@pytest.mark.filterwarnings("ignore:X .* feature names")
+def test_frames_and_arrays_mix(clear):
+    X = clear[["x", "g"]]
+    by_name, by_position = LevelMerger(random_state=np.random.RandomState(0)), LevelMerger()
+    labels = by_name.fit(X, clear.y).transform(X.to_numpy())[:, 1].tolist()
+    assert labels == by_position.fit(X.to_numpy(), clear.y).transform(X).iloc[:, 1].tolist()
+    assert labels == ["a+b"] * 8 + ["c+d"] * 8
+    with pytest.raises(CatmergeError, match="columns is empty"):
+        LevelMerger([]).fit(X, clear.y)
+
+
+def test_hundreds_of_columns():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1500, 600))).add_prefix("x").assign(g=rng.choice(list("abcd"), 1500))
+    assert LevelMerger(criterion="ebic").fit(X, 3 * (X.g > "b") + rng.normal(size=1500)).groups_ == GROUPS

@@ -225,3 +225,14 @@ def test_screening_a_large_glm_changes_no_move(capsys):
     screened, traced = (step(model, "~ .**2", trace=trace).selection.path for trace in (False, True))
     assert len(screened) > 2
     assert screened["move"].tolist() == traced["move"].tolist()
+
+
+@pytest.mark.parametrize("kind", ["ols", "poisson", "Logit"])
+def test_a_model_with_nothing_left(data, kind):
+    with pytest.raises(CatmergeError, match="No term is worth keeping"):
+        step(oracle.build(kind, "0 + z + off", data), k=1000)
+
+
+@pytest.mark.parametrize(("scope", "same"), [("~ (. + x + z)**2", "~ (x + z)**2"), ("~ .*x", "~ x")])
+def test_a_dot_that_stands_for_nothing(data, scope, same):
+    pd.testing.assert_frame_equal(*(add1("y ~ 1", own, data=data, hierarchy="none") for own in (scope, same)))

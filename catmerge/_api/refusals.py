@@ -5,55 +5,44 @@ from __future__ import annotations
 import numpy as np
 
 from .._core.rules import NOMINAL
-from .._model.problem import Problem
-from .._search import lasso
-from .._search.exact import subsets
+from .._prepare.problem import Problem
+from .._search.methods import METHODS
+from .._search.outcome import Outcome
 from .._search.run import Run
 from ..errors import CatmergeError, RuleError
 from .settings import Settings
 
-_MOST_STEPWISE_LEVELS = 1000
-
 
 def check_method(problem: Problem, settings: Settings) -> None:
     """Refuse, before computing, what the method cannot do."""
-    space, method = problem.outline, settings.method
+    space, method, name = problem.bare_space, METHODS[settings.method], f"method={settings.method!r}"
     for variable, rules, minimums, terms, main in zip(
-        problem.variables, space.rules, problem.minimums, space.terms_of, space.main_effect, strict=True
+        space.names, space.rules, problem.minimums, space.terms_of, space.main_effect, strict=True
     ):
         special = ["special"] * (rules.shape != NOMINAL and len(rules.special) > 0)
-        in_force = [*rules.names, *minimums, *special]
-        honoured = {
-            "ordered": set(in_force) - {"neighbors"},
-            "lasso": set(),
-            "ordered-lasso": {"ordered"},
-        }.get(method, in_force)
-        if refused := [rule for rule in in_force if rule not in honoured]:
+        if refused := [rule for rule in (*rules.names, *minimums, *special) if not method.honours(rule)]:
             raise RuleError(
-                f"method={method!r} cannot honour {' or '.join(refused)} for {variable}. Use 'auto', "
-                "'exhaustive' or 'stepwise'."
+                f"{name} cannot honour {' or '.join(refused)} for {variable}. Use 'auto', 'exhaustive' or "
+                "'stepwise'."
             )
-        if "lasso" in method and terms != {main}:
+        if terms != {main} and not method.groups_interactions:
+            raise CatmergeError(f"{name} cannot group {variable} in an interaction. Use method='auto'.")
+        if rules.n_levels > method.most_levels:
             raise CatmergeError(
-                f"method={method!r} cannot group {variable} in an interaction. Use method='auto'."
+                f"{name} takes up to {method.most_levels:,} levels, and {variable} has {rules.n_levels:,}. "
+                "Use method='auto'."
             )
-        most = {"lasso": lasso.MOST_LEVELS, "stepwise": _MOST_STEPWISE_LEVELS}.get(method, np.inf)
-        if rules.n_levels > most:
-            raise CatmergeError(
-                f"method={method!r} takes up to {most:,} levels, and {variable} has {rules.n_levels:,}. Use "
-                "method='auto'."
-            )
-    if "lasso" in method and problem.design.width > lasso.MOST_COLUMNS:
+    if problem.design.width > method.most_columns:
         raise CatmergeError(
-            f"method={method!r} takes up to {lasso.MOST_COLUMNS:,} columns, not {problem.design.width:,}. "
+            f"{name} takes up to {method.most_columns:,} columns, not {problem.design.width:,}. "
             "Use method='auto'."
         )
-    if method in ("exhaustive", "ordered") and len(space.optional) > subsets.MOST_TERMS:
+    if len(space.optional) > method.most_terms:
         raise CatmergeError(
-            f"method={method!r} takes up to {subsets.MOST_TERMS} optional terms, not {len(space.optional)}. "
-            "Narrow the scope, or use method='stepwise'."
+            f"{name} takes up to {method.most_terms} optional terms, not {len(space.optional)}. Narrow the "
+            "scope, or use method='stepwise'."
         )
-    if not space.rules and not space.optional and settings.merging == "all":
+    if not space.rules and not space.optional and settings.merging == "all" and not problem.has_fixed:
         raise CatmergeError(
             "There is nothing to search: the formula has no categorical factor that may change. Write "
             "Merge(x), or give a scope."
@@ -73,7 +62,7 @@ def check_estimable(problem: Problem, settings: Settings, run: Run) -> None:
     start = space.largest.with_terms(space.start).regroup({j: space.coarse[j] for j in space.absent})
     if (rank := run.score.rank(start)) >= n_obs:
         widest = max((run.score.design.blocks[term] for term in space.start), key=lambda block: block.width)
-        names = [*(problem.variables[j] for j in widest.levels), *widest.other_sizes, *widest.numerics]
+        names = [*(space.names[j] for j in widest.levels), *widest.other_sizes, *widest.numerics]
         cause = f" {':'.join(names)} alone has {widest.width:,}." if widest.width > rank / 2 else ""
         raise CatmergeError(
             f"The starting model has {rank:,} parameters for {n_obs:g} rows, so it fits exactly and leaves "
@@ -92,17 +81,17 @@ def check_split(problem: Problem, choosing: np.ndarray, held_out: np.ndarray) ->
         )
 
 
-def check_outcome(problem: Problem, run: Run) -> None:
-    if not run.best.admissible:
-        ruled = zip(problem.variables, run.space.rules, strict=True)
+def check_outcome(run: Run, outcome: Outcome) -> None:
+    if not outcome.best.admissible:
+        ruled = zip(run.space.names, run.space.rules, strict=True)
         named = "; ".join(
             f"{' and '.join(rules.names)} for {variable}" for variable, rules in ruled if rules.monotone
         )
         raise RuleError(
-            f"No grouping {'can meet' if run.bound == np.inf else 'was found that meets'} {named} together. "
-            "Relax a rule."
+            f"No grouping {'can meet' if outcome.bound == np.inf else 'was found that meets'} {named} "
+            "together. Relax a rule."
         )
-    if not np.isfinite(run.value):
+    if not np.isfinite(outcome.value):
         raise CatmergeError(
             f"criterion={run.criterion.name!r} is not finite for any model tried: there are too few rows, a "
             "row is fitted by itself alone, or no fit stays within the family's range. Try a smaller model "

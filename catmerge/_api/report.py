@@ -4,25 +4,31 @@ from __future__ import annotations
 
 import time
 import warnings
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .._core.candidate import Fit
-from .._formula.grouping import Grouping
-from .._model.converge import Target, target_of
-from .._model.factors import Categorical, event_of
-from .._model.problem import Prepared
-from .._model.refit import refit
-from .._model.writing import Writer, short_side
-from .._result import trace
+from .._families import compat
+from .._families.response import Response
+from .._prepare.factors import event_of
+from .._prepare.prepare import Prepared
+from .._refit.converge import Target, target_of
+from .._refit.groups import Chosen
+from .._refit.refit import refit
+from .._refit.writing import Writer, short_side
 from .._result.effects import merged_effects
+from .._result.record import FactorRecord, Rows
 from .._result.selection import Selection
-from .._search.run import Run, Trial
+from .._search.methods import METHODS
+from .._search.outcome import Trial
+from .._search.run import Run
 from ..errors import CatmergeWarning
-from .concerns import concerns
+from . import trace
+from .concerns import aliased_factors, concerns
 from .settings import Settings
-from .solve import Outcome
+from .solve import Solved
 
 _MOST_SIZES = 100
 
@@ -30,19 +36,19 @@ _MOST_SIZES = 100
 def report(
     prepared: Prepared,
     settings: Settings,
-    outcome: Outcome,
+    solved: Solved,
     held_out: np.ndarray | None,
     stopped: str | None,
     timings: dict[str, float],
 ) -> Any:
-    started, run = time.perf_counter(), outcome.run
-    catalogue, best = prepared.catalogue, run.best
+    started, (run, outcome) = time.perf_counter(), solved
+    catalogue, best = prepared.catalogue, outcome.best
     own_part = np.ones(len(prepared.rows), np.bool_) if held_out is None else held_out
     writer = Writer(prepared, best.candidate, np.flatnonzero(own_part))
-    final, target = _final_fit(prepared, run, held_out)
+    response, final, target = _final_fit(prepared, run, best.fit, held_out)
     part = np.zeros(len(prepared.source.frame), own_part.dtype)
     part[prepared.rows] = own_part
-    writer, result = refit(writer, part, target)
+    writer, result = refit(writer, part, response, target)
     inner = result._results
 
     before = {
@@ -53,15 +59,20 @@ def report(
     after = {frozenset(term): term for term in writer.terms if term}
     frequency = prepared.problem.response.frequency
     n_holdout = 0 if held_out is None else round(frequency @ held_out)
-    is_bounded = outcome.is_bounded and np.isfinite(run.bound)
+    is_bounded = np.isfinite(outcome.bound)
     sizes = sorted(run.by_size.values(), key=lambda trial: trial.value)[:_MOST_SIZES]
     inner.selection = Selection(
         formula=writer.formulas.readable,
         method=settings.method,
+        direction=settings.direction,
         criterion=settings.criterion,
+        cross_validated=METHODS[settings.method].cross_validates,
+        inference=settings.inference,
         value=run.criterion.display(best.value),
-        optimal=bool(is_bounded and run.proved),
-        lower_bound=run.criterion.display(best.value if run.proved else run.bound) if is_bounded else None,
+        optimal=bool(is_bounded and outcome.proved),
+        lower_bound=run.criterion.display(best.value if outcome.proved else outcome.bound)
+        if is_bounded
+        else None,
         dispersion=float(run.criterion.dispersion),
         timings=timings,
         n_rows=round(frequency.sum()) - n_holdout,
@@ -73,37 +84,34 @@ def report(
         n_columns=outcome.n_columns,
         stopped=stopped,
         event=event_of(prepared.left),
-        _factors=dict(
-            _factor_record(prepared, code, grouping, result) for code, grouping in writer.groupings.items()
-        ),
+        notes=list(aliased_factors(prepared)),
+        _factors={own.factor.variable: _factor_record(own, result, final) for own in writer.chosen.values()},
         _path=[
             {
-                "move": trace.describe(prepared, move),
+                "move": trace.describe(prepared, move, before.candidate),
                 "action": move.kind,
                 "term": trace.subject(prepared, move),
             }
             | _figures(run, trial)
-            for move, trial in run.path
+            for (_, before), (move, trial) in pairwise([outcome.path[0], *outcome.path])
         ],
         _by_size=[_size_record(prepared, run, trial) for trial in sizes],
-        _inference={
-            "unmerged": writer.unmerged(),
-            "part": part,
-            "df": float(getattr(inner, "df_resid_inference", inner.df_resid)) if inner.use_t else np.inf,
-            "scale": float(inner.scale),
-        },
+        _df=float(getattr(inner, "df_resid_inference", inner.df_resid)) if inner.use_t else np.inf,
         _settings=vars(settings),
-        _source=prepared.source,
+        _rows=Rows(prepared.source, writer.unmerged(), part, float(inner.scale), compat.caches_of(inner)),
     )
-    for message in concerns(writer, run, final, result, held_out):
-        warnings.warn(message, CatmergeWarning, stacklevel=4)
+    compat.remove_rows_too(inner, ["selection._data"])
+    for message in concerns(writer, solved, final, result, response, held_out is not None):
+        warnings.warn(message, CatmergeWarning, stacklevel=5)
     timings["refit"] = time.perf_counter() - started
     return result
 
 
-def _final_fit(prepared: Prepared, run: Run, held_out: np.ndarray | None) -> tuple[Fit, Target]:
+def _final_fit(
+    prepared: Prepared, run: Run, fit: Fit, held_out: np.ndarray | None
+) -> tuple[Response, Fit, Target]:
     """The chosen model on the rows of the result, and what statsmodels has to reach."""
-    problem, score, fit = prepared.problem, run.score, run.best.fit
+    problem, score = prepared.problem, run.rows
     if held_out is not None:
         problem = problem.take(held_out)
         score = problem.score()
@@ -112,7 +120,7 @@ def _final_fit(prepared: Prepared, run: Run, held_out: np.ndarray | None) -> tup
         # Infinite estimates drift further with every warm start, so they are found afresh.
         fresh = score.fit(fit.candidate)
         fit = fresh if fresh.deviance <= fit.deviance + 1e-4 else fit
-    return fit, target_of(score, fit, problem.response.n_obs, run.criterion.slope(fit.deviance))
+    return problem.response, fit, target_of(score, fit, run.criterion.slope(fit.deviance))
 
 
 def _figures(run: Run, trial: Trial) -> dict[str, Any]:
@@ -132,19 +140,7 @@ def _size_record(prepared: Prepared, run: Run, trial: Trial) -> dict[str, Any]:
     )
 
 
-def _factor_record(
-    prepared: Prepared, code: str, grouping: Grouping, result: Any
-) -> tuple[str, dict[str, Any]]:
-    factor = prepared.catalogue.factors[code]
-    assert isinstance(factor, Categorical) and factor.options is not None
-    effect, error = merged_effects(result, factor.name, grouping.labels, grouping.base)
-    return factor.variable, {
-        "code": factor.code,
-        "groups": grouping.groups,
-        "labels": grouping.labels,
-        "base": grouping.base,
-        "unseen": grouping.unseen,
-        "ordered": factor.is_ordered,
-        "effect": effect,
-        "error": error,
-    }
+def _factor_record(chosen: Chosen, result: Any, fit: Fit) -> FactorRecord:
+    factor, grouping, levels, _ = chosen
+    effect, error = merged_effects(result, factor.name, grouping.labels, grouping.base, fit.diverging)
+    return FactorRecord(factor.code, grouping, levels, factor.is_ordered, effect, error)

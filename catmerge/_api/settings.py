@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._model import criteria
-from .._model.source import MODEL_ARGUMENTS
+from .._families import information
+from .._prepare.source import MODEL_ARGUMENTS
+from .._search.methods import DEFAULT, DEFAULT_WALK, METHODS
 from ..errors import CatmergeError, check_choice, suggest
 
-METHODS = ("auto", "exhaustive", "ordered", "stepwise", "lasso", "ordered-lasso")
 HIERARCHIES = ("strong", "interactions", "none")
 
 
@@ -28,6 +28,7 @@ class Settings:
     alpha_remove: float | None = None
     scope: Any = None
     hierarchy: str = "strong"
+    inference: str = "conditional"
     holdout: float | None = None
     time_limit: float | None = None
     random_state: int = 0
@@ -45,11 +46,11 @@ def read_settings(merging: str, default_criterion: str, **given: Any) -> tuple[S
     given = {name: value for name, value in given.items() if value is not None}
     _check_values(given)
 
-    method = given.get("method", "auto")
-    if "direction" in given and method not in ("auto", "stepwise"):
+    method = given.get("method", DEFAULT)
+    method = DEFAULT_WALK if "direction" in given and method == DEFAULT else method
+    if "direction" in given and not METHODS[method].is_walk:
         raise CatmergeError(f"direction= belongs to method='stepwise', not method={method!r}. Leave one out.")
-    method = "stepwise" if "direction" in given else method
-    if method == "stepwise":
+    if METHODS[method].is_walk:
         given.setdefault("direction", "both" if "scope" in given else "backward")
 
     if "k" in given and "criterion" in given:
@@ -58,14 +59,14 @@ def read_settings(merging: str, default_criterion: str, **given: Any) -> tuple[S
     criterion = (
         "aic" if "k" in given else given.get("criterion", "pvalue" if has_alpha else default_criterion)
     )
-    if "lasso" in method and (named := given.keys() & {"criterion", "k"}):
+    if METHODS[method].cross_validates and (named := given.keys() & {"criterion", "k"}):
         name = named.pop()
         raise CatmergeError(
             f"method={method!r} chooses by cross-validation, so {name}={given[name]!r} has no meaning. "
             "Leave it out."
         )
     if criterion == "pvalue":
-        if method != "stepwise":
+        if not METHODS[method].is_walk:
             raise CatmergeError(
                 "criterion='pvalue' compares neighbouring models, so it has no meaning for "
                 f"method={method!r}. Use method='stepwise'."
@@ -82,7 +83,7 @@ def read_settings(merging: str, default_criterion: str, **given: Any) -> tuple[S
 def _check_values(given: dict[str, Any]) -> None:
     choices = {
         "method": METHODS,
-        "criterion": criteria.NAMES,
+        "criterion": information.NAMES,
         "hierarchy": HIERARCHIES,
         "direction": ("backward", "forward", "both"),
     }

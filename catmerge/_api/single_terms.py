@@ -9,14 +9,16 @@ import pandas as pd
 
 from .._core.candidate import Candidate
 from .._formula import syntax
-from .._model.problem import prepare
-from .._model.source import read_source
-from .._model.terms import scope_terms
-from .._result.trace import move_table
+from .._prepare.prepare import prepare
+from .._prepare.source import read_source
+from .._prepare.terms import scope_terms
+from .._refit.testing import Tester
 from ..errors import CatmergeError, check_choice, suggest
 from .settings import read_settings
 from .solve import start_run
 from .step import caller_namespace
+from .trace import move_table
+from .watch import interruptible
 
 
 def add1(
@@ -37,7 +39,7 @@ def add1(
     scope : str or list of str
         An upper formula, or terms. Rows with a missing value anywhere in it are left out throughout.
     test : {"F", "Chisq"}, optional
-        Adds a partial F test or a likelihood-ratio test.
+        Adds a partial F test or a likelihood-ratio test; with robust errors, a Wald test that uses them.
     k, criterion, hierarchy
         As for `step`.
     """
@@ -62,6 +64,7 @@ def drop1(
     return _table(model, data, None, scope, test, caller_namespace(), k=k, **options)
 
 
+@interruptible()
 def _table(
     model: Any,
     data: Any,
@@ -90,4 +93,6 @@ def _table(
             changed.append(numbers[frozenset(term)] if frozenset(term) in numbers else names.index(text))
     current = run.visit(Candidate(space.start, ()))
     rows = {names[term]: run.visit(Candidate(space.start ^ {term}, ()), current.fit) for term in changed}
-    return move_table(run, current, rows, test, prepared.problem.response.n_obs)
+    return move_table(
+        run, current, rows, Tester(run, prepared.problem.response, test == "F") if test else None
+    )

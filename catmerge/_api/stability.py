@@ -2,65 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from itertools import chain, islice
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from tqdm import tqdm
 
 from .._core.candidate import Candidate
 from .._formula.column import group_index
 from .._formula.labels import group_label
-from .._model.problem import Prepared, Problem, prepare
-from .._model.split import Splitter
-from .._model.writing import final_terms
-from .._result.plots import plot_together
-from ..errors import CatmergeError, check_choice
+from .._prepare.prepare import Prepared, prepare
+from .._prepare.problem import Problem
+from .._prepare.split import Splitter
+from .._refit.writing import final_terms
+from .._result.record import FactorRecord
+from .._result.stability import Stability  # version 1 pickles look for it here
+from ..errors import CatmergeError
 from .settings import Settings
 from .solve import solve
+from .watch import interruptible
 
 MOST_LEVELS = 2000
 _BATCH = 5  # subsamples a task, so that the arrays are not sent anew for each
 
 
-@dataclass(frozen=True, eq=False)
-class Stability:
-    """Frequencies over subsamples.
-
-    Attributes
-    ----------
-    together : dict of DataFrame
-        By variable, how often each pair of levels shared a group. Levels that the selection itself
-        grouped are adjacent.
-    terms : Series
-        How often each term was in the model.
-    n_groups : DataFrame
-        The number of groups of each factor in each subsample.
-    """
-
-    together: dict[str, pd.DataFrame]
-    terms: pd.Series
-    n_groups: pd.DataFrame
-
-    def plot(self, factor: str | None = None, ax: Any = None) -> Any:
-        """A heat map of `together`. Returns the axes: one, or an array with one for each factor."""
-        if not self.together:
-            raise CatmergeError("No factor was searched, so there is no heat map. See .terms.")
-        check_choice("factor", factor, [*self.together, None])
-        return plot_together(self.together if factor is None else {factor: self.together[factor]}, ax)
-
-    def __repr__(self) -> str:
-        lines = [f"Share of {len(self.n_groups)} subsamples with each term:", self.terms.round(2).to_string()]
-        lines += [
-            f"Groups of {name}: least {own.min()}, median {own.median():g}, most {own.max()}"
-            for name, own in self.n_groups.items()
-        ]
-        return "\n".join(lines)
-
-
+@interruptible()
 def stability(
     result: Any,
     n_resamples: int = 100,
@@ -96,7 +65,7 @@ def stability(
     settings = Settings(**selection._settings)
     prepared = prepare(selection._source, None, {}, settings.scope, settings.hierarchy, settings.merging)
     problem = prepared.problem
-    for variable, rules in zip(problem.variables, problem.outline.rules, strict=True):
+    for variable, rules in zip(problem.bare_space.names, problem.bare_space.rules, strict=True):
         if rules.n_levels > MOST_LEVELS:
             raise CatmergeError(
                 f"stability compares all pairs of up to {MOST_LEVELS:,} levels, and {variable} has "
@@ -109,10 +78,12 @@ def stability(
         for i in range(0, n_resamples, _BATCH)
     )
     chosen: list[Candidate] = []
-    with tqdm(total=n_resamples, desc="subsamples", delay=1, leave=False, disable=not progress) as bar:
-        for batch in Parallel(n_jobs, return_as="generator")(tasks):
-            chosen += batch
-            bar.update(len(batch))
+    bar = tqdm(total=n_resamples, desc="subsamples", delay=1, leave=False, disable=not progress)
+    with bar, Parallel(n_jobs) as parallel:
+        # In rounds, since not every backend can hand results back one by one.
+        while batches := parallel(islice(tasks, 2 * effective_n_jobs(n_jobs))):
+            chosen += chain.from_iterable(batches)
+            bar.update(len(chosen) - bar.n)
     return _count(prepared, chosen, selection._factors)
 
 
@@ -120,11 +91,13 @@ def _search(
     problem: Problem, splitter: Splitter, settings: Settings, fraction: float, seeds: list
 ) -> list[Candidate]:
     parts = (splitter.part(fraction, np.random.default_rng(seed)) for seed in seeds)
-    return [solve(problem.take(rows, shrink=True), settings, quick=True).run.best.candidate for rows in parts]
+    return [
+        solve(problem.take(rows, shrink=True), settings, quick=True).outcome.best.candidate for rows in parts
+    ]
 
 
-def _count(prepared: Prepared, chosen: list[Candidate], records: dict[str, dict[str, Any]]) -> Stability:
-    catalogue, space = prepared.catalogue, prepared.problem.outline
+def _count(prepared: Prepared, chosen: list[Candidate], records: dict[str, FactorRecord]) -> Stability:
+    catalogue, space = prepared.catalogue, prepared.problem.bare_space
     together = {}
     for factor, variable in enumerate(catalogue.variables):
         levels = prepared.levels(factor)
@@ -136,9 +109,10 @@ def _count(prepared: Prepared, chosen: list[Candidate], records: dict[str, dict[
             [own[0] if len(own) == 1 else group_label(own) for own in levels],
             dtype=object,
         )
-        group_of = group_index(records[variable]["groups"])
-        groups = np.array([group_of[own[0]] for own in levels])
-        order = np.lexsort((groups, records[variable]["effect"][groups]))
+        group_of = group_index(records[variable].levels)
+        groups = np.array([group_of.get(own[0], 0) for own in levels])
+        order = np.lexsort((groups, records[variable].effect[groups]))
+        order = np.arange(len(levels)) if records[variable].grouping.bands else order
         together[variable] = pd.DataFrame(shared / len(chosen), names, names).iloc[order, order]
     models = [set(map(frozenset, final_terms(prepared, candidate))) for candidate in chosen]
     terms = {

@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from .._model.problem import prepare
-from .._model.source import read_source
-from .._model.split import Splitter
-from .._result.trace import print_step
+from .._prepare.prepare import assemble, prepare
+from .._prepare.source import read_source
+from .._prepare.split import Splitter
 from .._score.design import rest_of
+from .._search.methods import METHODS
 from ..errors import noting
 from .refusals import check_split
 from .report import report
 from .settings import Settings, read_settings
 from .solve import solve
-from .watch import Watch
+from .trace import print_step
+from .watch import Watch, interruptible
 
 
 def step_merge(
@@ -112,10 +113,11 @@ def caller_namespace() -> Mapping[str, Any]:
     return ChainMap(frame.f_locals, frame.f_globals)
 
 
+@interruptible()
 def _select(
     model: Any, data: Any, settings: Settings, arguments: dict[str, Any], namespace: Mapping[str, Any]
 ) -> Any:
-    started = time.perf_counter()
+    started, watch = time.perf_counter(), Watch(settings.progress, settings.time_limit)
     earlier = getattr(model, "selection", None)
     if earlier is not None and settings.merging == earlier._settings["merging"] == "all":
         source, model = earlier._source.refitted_with(data, arguments), None
@@ -127,20 +129,22 @@ def _select(
         choosing = Splitter(problem).part(1 - settings.holdout, np.random.default_rng(settings.random_state))
         held_out = rest_of(choosing)
         check_split(problem, choosing, held_out)
-        problem = problem.take(choosing)
+        if prepared.catalogue.has_bands:
+            parts = prepared.source, prepared.left, prepared.endog, prepared.catalogue
+            prepared = assemble(*parts, settings.hierarchy, choosing)
+        problem = prepared.problem.take(choosing)
 
-    searching, watch = time.perf_counter(), Watch(settings.progress)
-    deadline = np.inf if settings.time_limit is None else started + settings.time_limit
+    searching = time.perf_counter()
     trace = partial(print_step, prepared) if settings.trace else None
-    with noting(prepared.shortfall):
-        outcome = solve(problem, settings, watch, deadline, trace)
-    proof = outcome.proof_seconds
+    with noting(prepared.shortfall), watch.guarding():
+        solved = solve(problem, settings, watch, trace)
+    proof = solved.run.clock.proof_seconds
     timings = {
         "prepare": searching - started,
         "search": time.perf_counter() - searching - proof,
         "proof": proof,
     }
-    result = report(prepared, settings, outcome, held_out, watch.stopped, timings)
-    if settings.trace and settings.method != "stepwise":
+    result = report(prepared, settings, solved, held_out, watch.stopped, timings)
+    if settings.trace and not METHODS[settings.method].is_walk:
         print(result.selection.path.drop(columns=["action", "term"]).to_string())
     return result

@@ -12,31 +12,37 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from .._core.arrays import compilation
+from .._core.kernel import compilation
+from .._search.outcome import Outcome
 from .._search.run import OutOfTime, Run
 
 _QUIET_FOR, _EVERY = 2.0, 0.5  # seconds
 
 
 class Watch:
-    """Shows a status line once a search runs long, and turns Ctrl-C into an orderly stop."""
+    """Shows a status line once a search runs long, and stops it at the time limit or at Ctrl-C."""
 
-    def __init__(self, show: bool) -> None:
+    def __init__(self, show: bool, time_limit: float | None) -> None:
         self.stopped: str | None = None
+        self._deadline = time.perf_counter() + (np.inf if time_limit is None else time_limit)
         self._due = time.perf_counter() + _QUIET_FOR if show else np.inf
         self._bar: Any = None
+        self._is_interrupted = False
 
-    def __call__(self, run: Run) -> None:
-        if self.stopped:
-            run.deadline = -np.inf
-        if time.perf_counter() < self._due or not run.path:
+    def __call__(self, run: Run, outcome: Outcome) -> None:
+        now = time.perf_counter()
+        if self._is_interrupted or now > self._deadline:
+            self.stopped = "interruption" if self._is_interrupted else "time limit"
+            raise OutOfTime
+        if now < self._due:
             return
-        self._due = time.perf_counter() + _EVERY
-        if time.perf_counter() < (compilation.ended_at or -np.inf) + _QUIET_FOR:
+        self._due = now + _EVERY
+        if now < (compilation.ended_at or -np.inf) + _QUIET_FOR:
             return  # the wait so far was for the compiler
-        best, bound = run.criterion.display(run.value), run.criterion.display(run.bound)
-        gap = f", gap {abs(best - bound):.3g}" if np.isfinite(run.bound) else ""
-        status = f"{run.stage}: best {best:.8g}{gap}. Ctrl-C returns the best so far."
+        best, bound = run.criterion.display(outcome.value), run.criterion.display(outcome.bound)
+        gap = f", gap {abs(best - bound):.3g}" if np.isfinite(outcome.bound) else ""
+        stage = "proving" if run.clock.is_proving else "searching"
+        status = f"{stage}: best {best:.8g}{gap}. Ctrl-C returns the best so far."
         if self._bar is None:
             self._bar = tqdm(desc=status, bar_format="catmerge [{elapsed}] {desc}", leave=False)
         self._bar.set_description_str(status)
@@ -50,8 +56,6 @@ class Watch:
             signal.signal(signal.SIGINT, self._interrupt)
         try:
             yield
-        except OutOfTime:
-            self.stopped = self.stopped or "time limit"
         finally:
             if ours:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -59,6 +63,18 @@ class Watch:
                 self._bar.close()
 
     def _interrupt(self, number: int, frame: Any) -> None:
-        if self.stopped:
+        if self._is_interrupted:
             raise KeyboardInterrupt
-        self.stopped = "interruption"
+        self._is_interrupted = True
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """numba turns a KeyboardInterrupt that lands as a kernel returns into a SystemError. This undoes that."""
+    try:
+        yield
+    except SystemError as error:
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        raise cause if isinstance(cause, KeyboardInterrupt) else error from None

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Floats, Ints, kernel
+from .arrays import Floats, Ints
+from .kernel import kernel
 
 
 @kernel

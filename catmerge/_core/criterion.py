@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats, kernel
+from .arrays import Floats
+from .kernel import kernel
 
 TIE = 1e-7  # criterion values this close are equal
 
@@ -49,17 +50,20 @@ class Criterion:
         extra = sum(table[count] for table, count in zip(self.by_groups, n_groups, strict=True))
         return float(self.by_rank[rank] + extra)
 
-    def tariff(self, factors: Sequence[int], other_rank: int, linear_at: float | None = None) -> Tariff:
+    def value(self, deviance: float, rank: int, n_groups: Sequence[int]) -> float:
+        return self.misfit(deviance) + self.penalty(rank, n_groups)
+
+    def objective(self, factors: Sequence[int], other_rank: int, linear_at: float | None = None) -> Objective:
         """The criterion, up to a constant, as a function of some factors' groupings alone."""
         by_groups = np.concatenate([self.by_groups[j][1:] for j in factors])
         by_rank = self.by_rank[np.minimum(other_rank + np.arange(len(by_groups) + 2), len(self.by_rank) - 1)]
         if linear_at is not None:
-            return Tariff(False, self.slope(linear_at), -np.inf, by_rank, by_groups)
-        return Tariff(self.logarithmic, self.weight, self.floor, by_rank, by_groups)
+            return Objective(False, self.slope(linear_at), -np.inf, by_rank, by_groups)
+        return Objective(self.logarithmic, self.weight, self.floor, by_rank, by_groups)
 
 
-class Tariff(NamedTuple):
-    """A criterion for kernels."""
+class Objective(NamedTuple):
+    """A criterion as a function of some factors' groupings, in a form that kernels can take."""
 
     logarithmic: bool
     weight: float
@@ -69,13 +73,13 @@ class Tariff(NamedTuple):
 
 
 @kernel
-def misfit(tariff: Tariff, deviance: float) -> float:
-    deviance = max(deviance, tariff.floor)
-    return tariff.weight * (math.log(deviance) if tariff.logarithmic else deviance)
+def misfit(objective: Objective, deviance: float) -> float:
+    deviance = max(deviance, objective.floor)
+    return objective.weight * (math.log(deviance) if objective.logarithmic else deviance)
 
 
 @kernel
-def deviance_at(tariff: Tariff, value: float) -> float:
+def deviance_at(objective: Objective, value: float) -> float:
     """The deviance below which the misfit is less than `value`."""
-    deviance = math.exp(value / tariff.weight) if tariff.logarithmic else value / tariff.weight
-    return deviance if deviance > tariff.floor else -np.inf
+    deviance = math.exp(value / objective.weight) if objective.logarithmic else value / objective.weight
+    return deviance if deviance > objective.floor else -np.inf

@@ -37,7 +37,11 @@ def _without(rules: Rules, rule: str) -> Rules:
         "ordered": {"order": None, "monotone": 0},
         "neighbors": {"edges": None},
         "monotone": {"monotone": 0},
-        "apart": {"apart": rules.apart[:0]},
+        "apart": {"apart": rules.apart[np.isin(rules.apart, rules.alone).any(axis=1)]},
+        "missing='alone'": {
+            "apart": rules.apart[~np.isin(rules.apart, rules.alone).any(axis=1)],
+            "alone": rules.alone[:0],
+        },
         "max_groups": {"max_groups": None},
     }
     other_sizes = {name: shares for name, shares in rules.sizes.items() if name != rule}
@@ -56,6 +60,7 @@ def _find(rules: Rules) -> tuple[Ints | None, bool]:
     if rules.shape == GRAPH:
         labels = components(rules.n_levels, rules.links)
         labels[rules.special] = labels[rules.table.sequence[0]]
+    labels[rules.alone] = labels.max() + 1
     if rules.admits(labels):
         return renumber(labels), True
     if not len(rules.apart) and not len(rules.special):

@@ -9,10 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Bools, Floats, Ints, kernel
+from .arrays import Bools, Floats, Ints
+from .kernel import kernel
 
 NOMINAL, ORDERED, GRAPH = 0, 1, 2
+NEVER, AT_AN_END, ANYWHERE = 0, 1, 2  # where monotone effects may turn back
 ENOUGH = 1 - 1e-9  # sizes are shares of their minimum; this forgives rounding in the sum
+
+
+def _no_levels() -> Ints:
+    return np.empty(0, np.int64)
 
 
 def _no_pairs() -> Ints:
@@ -25,17 +31,22 @@ class Rules:
 
     `order` lists the levels along which groups are runs, and `edges` the graph in which groups are
     connected; neither mentions `special` levels. `sizes` maps a rule's name to each level's share
-    of that minimum. `monotone` is 1, -1 or 0.
+    of that minimum. Effects move along the order in the direction `monotone` (1, -1, or 0 for any)
+    until they `turn`, and two that differ by less than `tie` are level. The special levels that stay
+    `alone` are also listed `apart` from all others.
     """
 
     n_levels: int
     order: Ints | None = None
     edges: Ints | None = None
-    special: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    special: Ints = field(default_factory=_no_levels)
     apart: Ints = field(default_factory=_no_pairs)
     sizes: dict[str, Floats] = field(default_factory=dict)
     max_groups: int | None = None
     monotone: int = 0
+    turn: int = NEVER
+    tie: float = 0.0
+    alone: Ints = field(default_factory=_no_levels)
 
     @cached_property
     def names(self) -> list[str]:
@@ -44,7 +55,8 @@ class Rules:
             "ordered": self.order is not None,
             "neighbors": self.edges is not None,
             "monotone": self.monotone != 0,
-            "apart": len(self.apart) > 0,
+            "apart": len(self.apart) > len(self.alone) * (self.n_levels - 1),
+            "missing='alone'": len(self.alone) > 0,
             "max_groups": self.max_groups is not None,
         }
         return [name for name, is_used in used.items() if is_used] + list(self.sizes)
@@ -80,6 +92,8 @@ class RuleTable(NamedTuple):
     ruled: Bools
     max_groups: Ints
     monotone: Ints
+    turn: Ints
+    tie: Floats
     sequence: Ints  # each factor's levels: ordinary ones in order, then special ones
     special: Bools
     sizes: Floats  # (levels, minimums)
@@ -108,6 +122,8 @@ def pack(factors: Sequence[Rules]) -> RuleTable:
         np.array([bool(rules.names) for rules in factors]),
         np.array([min(rules.max_groups or rules.n_levels, rules.n_levels) for rules in factors]),
         np.array([rules.monotone for rules in factors]),
+        np.array([rules.turn for rules in factors]),
+        np.array([rules.tie for rules in factors]),
         sequence,
         special,
         sizes,
@@ -179,11 +195,16 @@ def admits(table: RuleTable, factor: int, labels: Ints) -> bool:
 @kernel
 def in_order(table: RuleTable, factor: int, labels: Ints, effects: Floats) -> bool:
     """Whether one factor's effects, given per level, follow its `monotone` rule."""
-    first = table.start[factor]
+    first, turn = table.start[factor], table.turn[factor]
+    has_gone, has_turned = False, False
     for position in range(first + 1, table.start[factor + 1]):
         if table.special[table.sequence[position]]:
             break
         low, high = table.sequence[position - 1] - first, table.sequence[position] - first
-        if labels[low] != labels[high] and table.monotone[factor] * (effects[high] - effects[low]) < 0:
+        step = table.monotone[factor] * (effects[high] - effects[low])
+        if labels[low] == labels[high] or abs(step) <= table.tie[factor]:
+            continue
+        if has_turned if step > 0 else turn == NEVER or (turn == AT_AN_END and has_gone):
             return False
+        has_gone, has_turned = has_gone or step > 0, step < 0
     return True

@@ -25,6 +25,7 @@ class Space:
     needs: tuple[frozenset[int], ...]  # per term, the terms that must be in with it
     factors_of: tuple[tuple[int, ...], ...]  # per term, its searched factors
     main_effect: tuple[int | None, ...]  # per factor, the term that is the factor alone
+    names: tuple[str, ...]  # per factor, for messages
     rules: tuple[Rules, ...]
     coarse: tuple[Ints, ...]  # per factor, an admissible grouping with few groups
     absent: frozenset[int] = frozenset()  # factors that only the scope offers

@@ -37,8 +37,13 @@ class Column:
         return [self.levels[i] for i in np.flatnonzero(counts[1:]).tolist()] + [None] * bool(counts[0])
 
 
+def is_box(value: Any) -> bool:
+    """Whether a value is what patsy's C() returns."""
+    return isinstance(value, _Box)
+
+
 def is_categorical(value: Any) -> bool:
-    if isinstance(value, _Box):
+    if is_box(value):
         return True
     if isinstance(value, pd.DataFrame):
         return False
@@ -48,7 +53,7 @@ def is_categorical(value: Any) -> bool:
 
 def read_column(value: Any) -> Column:
     contrast, given = getattr(value, "contrast", None), None
-    if isinstance(value, _Box):
+    if is_box(value):
         value, given = value.data, value.levels
     if not isinstance(value, pd.Series | pd.Categorical | pd.Index | np.ndarray):
         value = pd.Series(value)
@@ -111,7 +116,15 @@ def level_index(levels: list[Level], numbers: Iterable[int] | None = None) -> di
     """From each level, and its literal, to its position or to the number given for it."""
     numbers = range(len(levels)) if numbers is None else list(numbers)
     index, written = dict(zip(levels, numbers, strict=True)), literals(levels)
-    return index if written is levels else dict(zip(written, numbers, strict=True)) | index
+    if written is levels:
+        return index
+    rounded = {(np.float32, _single(level)): n for level, n in index.items() if _single(level) is not None}
+    return rounded | dict(zip(written, numbers, strict=True)) | index
+
+
+def _single(level: Level) -> float | None:
+    """A fraction in single precision, as it is after a trip through a float32 column."""
+    return float(np.float32(level)) if isinstance(level, float) and abs(level) < 1e7 and level % 1 else None
 
 
 def group_index(groups: list[list[Level]]) -> dict[Level, int]:
@@ -121,7 +134,10 @@ def group_index(groups: list[list[Level]]) -> dict[Level, int]:
 
 
 def find(index: dict[Level, int], level: Level) -> int:
-    return index[level] if level in index else index.get(literal(level), -1)
+    for key in (level, literal(level), (np.float32, level), _single(level) or level):
+        if key in index:
+            return index[key]
+    return -1
 
 
 def find_all(index: dict[Level, int], levels: list[Level]) -> list[int]:

@@ -2,29 +2,49 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from datetime import date
 from functools import cached_property
+from itertools import chain
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from patsy.contrasts import ContrastMatrix, Poly, Sum, Treatment
 
+from .._storage import stored
+from .._storage.migrations import Record
 from ..errors import CatmergeError, listing, suggest
-from .column import Column, Level, find, find_all, group_index, level_index, literals, sort_levels
-from .labels import distinct, group_label, level_text
-from .options import Options
+from .bands import Bands
+from .column import (
+    Column,
+    Level,
+    find,
+    find_all,
+    group_index,
+    literal,
+    read_column,
+)
+from .labels import WIDTH, distinct, group_label
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """Groups in the order of their first levels. `categories` are what patsy sees."""
+    """Groups in their final order, and what to do with a value that is in none of them.
+
+    This is the one recoder: fits, predictions, `transform` and LevelMerger all go through `recode`.
+    """
 
     groups: list[list[Level]]
-    names: Sequence[str | None]  # the user's labels
+    names: Sequence[str | None]  # labels, where they are given and not made from the levels
     base: int = 0
     unseen: str = "error"
+    missing: str = "drop"
+    bands: Bands | None = None
+    order: list[Level] | None = None  # of the ordinary levels, for placing unseen ones
+    typical: tuple[Level, dict[Level, Level]] | None = None  # stand-ins: for any new level, and for some
     contrast: Any = None
     as_given: bool = False  # nothing is grouped, so the levels keep their own values
 
@@ -45,121 +65,98 @@ class Grouping:
         """The group of each level, then of missing values; -1 where there is none."""
         return np.array([*find_all(self.index, column.levels), self.index.get(None, -1)], np.int32)
 
+    def read(self, column: Column) -> Column:
+        """The column in terms of this grouping's levels."""
+        return column if self.bands is None else self.bands.read(column)
+
+    def level_of(self, value: Level) -> Level:
+        """A value's band, if there are bands, so that rules may name a band by a value in it."""
+        if self.bands is None or value is None or value in self.bands.labels:
+            return value
+        is_date = any(isinstance(cut, pd.Timestamp) for cut in self.bands.cuts)
+        column = self.bands.read(read_column([pd.Timestamp(value) if is_date else value]))
+        return column.levels[column.codes[0]]
+
     def recode(self, column: Column) -> pd.Categorical:
+        column = self.read(column)
         numbers = self.numbers(column)
-        unknown = np.append(numbers[:-1] < 0, False)
-        if self.unseen == "base":
-            numbers[unknown] = self.base
-        elif (
-            self.unseen == "error" and unknown.any() and (strays := column.codes[unknown[column.codes]]).size
-        ):
-            levels = [column.levels[code] for code in np.unique(strays)]
-            known = (level for group in self.groups for level in group)
-            raise CatmergeError(
-                f"{column.name} has the level {listing(levels)}, which the fit never saw. "
-                f"{suggest(levels[0], known)} To predict new levels, fit with Merge(..., unseen='nan') or "
-                "unseen='base'."
-            )
+        if (numbers[: len(numbers) - (self.missing == "drop")] < 0).any():
+            occurs = np.roll(np.bincount(column.codes + 1, minlength=len(numbers)), -1) > 0
+            occurs[-1] &= self.missing != "drop"
+            if strays := np.flatnonzero(occurs & (numbers < 0)).tolist():
+                levels = [*column.levels, None]
+                numbers[strays] = self._place([levels[code] for code in strays], column.name)
         recoded = pd.Categorical.from_codes(numbers[column.codes], self.categories, validate=False)
         recoded.contrast = self.contrast  # patsy reads this attribute from any object
+        recoded.grouping = self
         return recoded
+
+    def labelled(self, column: Column) -> pd.Categorical:
+        """Each row's label."""
+        return pd.Categorical.from_codes(np.asarray(self.recode(column).codes), self.labels)
+
+    def _place(self, levels: list[Level], name: str) -> list[int]:
+        """The groups of levels that the fit never saw."""
+        known = [level for group in self.groups for level in group]
+        _check_type(levels, known, name)
+        default, nearest = self.typical or (self.groups[self.base][0], {})
+        stand_ins = [nearest.get(literal(level), self._band_of(level)) for level in levels]
+        lacking = [level for level, own in zip(levels, stand_ins, strict=True) if own is None]
+        if lacking and self.unseen == "error":
+            what = "missing values" if lacking[0] is None else f"the level {listing(lacking)}"
+            raise CatmergeError(
+                f"{name} has {what}, which the fit never saw. {suggest(lacking[0], known)} To predict new "
+                "levels, fit with Merge(..., unseen='typical'), 'base' or 'nan'."
+            )
+        otherwise = -1 if self.unseen == "nan" else find(self.index, default)
+        return [otherwise if own is None else find(self.index, own) for own in stand_ins]
+
+    def _band_of(self, level: Level) -> Level:
+        """Along an order, the seen level whose band an unseen one falls in. Bands are closed on the right."""
+        order: Any = self.order if self.bands is None else self.bands.labels
+        if not order or level is None:
+            return None
+        if level in order:
+            place = order.index(level)
+        elif self.bands is None and isinstance(level, Real | date) and isinstance(order[0], Real | date):
+            place = bisect_left(order, level) if order[0] <= order[-1] else sum(own > level for own in order)
+        else:
+            return None
+        return next((own for own in chain(order[place:], order[:place][::-1]) if own in self.index), None)
+
+    def to_record(self) -> Record:
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {
+            "bands": None if self.bands is None else {"cuts": self.bands.cuts, "special": self.bands.special},
+            # Patsy's contrasts refuse to be pickled.
+            "contrast": (type(self.contrast), vars(self.contrast))
+            if hasattr(self.contrast, "__dict__") and not isinstance(self.contrast, pd.DataFrame)
+            else (None, self.contrast),
+        }
+
+    @classmethod
+    def from_record(cls, record: Record) -> Grouping:
+        bands, (kind, contrast) = record.get("bands"), record.get("contrast", (None, None))
+        if kind is not None:
+            contrast, attributes = kind.__new__(kind), contrast
+            vars(contrast).update(attributes)
+        return replace(cls(**record), bands=bands and Bands(**bands), contrast=contrast)
+
+    def __reduce__(self) -> tuple:
+        return stored("grouping", self.to_record())
+
+
+def _check_type(unseen: list[Level], known: list[Level], name: str) -> None:
+    """Codes read as text on one side and as numbers on the other would all pass for new levels."""
+    if len({isinstance(level, str) for level in known if level is not None}) != 1:
+        return
+    by_text = {str(level).removesuffix(".0"): level for level in known if level is not None}
+    for level in unseen:
+        twin = by_text.get(str(level).removesuffix(".0"), level)
+        if level is not None and isinstance(twin, str) != isinstance(level, str):
+            raise CatmergeError(
+                f"{name} has {level!r} where the fit had {twin!r}. Give the column the type that it had then."
+            )
 
 
 def _label(group: list[Level]) -> str:
-    return level_text(group[0]) if len(group) == 1 else group_label(group)
-
-
-def learn(column: Column, options: Options, keep_absent: bool = False) -> Grouping:
-    """The grouping that the options describe, on this column's levels."""
-    observed = column.observed()
-    listed = [
-        (name, [None if text is None else level for level, text in zip(own, literals(own), strict=True)])
-        for name, own in options.listed
-    ]
-    has_missing = any(None in own for _, own in listed) or (
-        options.missing == "level" and None in observed[-1:]
-    )
-    if options.groups is None:
-        groups: list[list[Level]] = [[level] for level in column.levels + [None] * has_missing]
-        names: list[str | None] = [None] * len(groups)
-    else:
-        observed = [level for level in observed if level is not None or has_missing]
-        groups, names = _arrange(column, listed, observed, keep_absent)
-    as_given = options.groups is None and not has_missing and len(set(map(str, column.levels))) == len(groups)
-    grouping = Grouping(groups, names, 0, options.unseen, column.contrast, as_given)
-    return _with_contrast(grouping, column, options.base) if groups else grouping
-
-
-def _arrange(
-    column: Column, listed: list[tuple[str | None, list[Level]]], observed: list[Level], keep_absent: bool
-) -> tuple[list[list[Level]], list[str | None]]:
-    known = level_index(column.levels)
-    flat = [level for _, own in listed for level in own]
-    place = find_all(known, flat)
-    flat = [column.levels[i] if i >= 0 else level for level, i in zip(flat, place, strict=True)]
-    taken = set(flat)
-    if len(taken) < len(flat):
-        twice = pd.Series(flat, dtype=object).loc[lambda levels: levels.duplicated()].unique()
-        raise CatmergeError(
-            f"groups lists {listing(twice)} of {column.name} twice. Give each level one group."
-        )
-    alone = [level for level in observed if level not in taken]
-    absent = [level for level, i in zip(flat, place, strict=True) if i < 0 and level is not None]
-    # Where every level in the data is listed, nothing can be misspelt: these data just lack some.
-    if absent and alone and not keep_absent:
-        raise CatmergeError(
-            f"groups lists {absent[0]!r}, which is no level of {column.name}. {suggest(absent[0], alone)}"
-        )
-
-    # Sorted categories must order groups as plain values do: a fit and its reload may each see one of them.
-    order = column.levels + absent
-    if absent and column.levels == sort_levels(column.levels):
-        order = sort_levels(order)
-    position = {level: i for i, level in enumerate([*order, None])}
-    levels, present = iter(flat), set(observed)
-    entries = [(sorted((next(levels) for _ in own), key=position.__getitem__), name) for name, own in listed]
-    entries = [entry for entry in entries if entry[0] and (keep_absent or not present.isdisjoint(entry[0]))]
-    entries = sorted(entries + [([level], None) for level in alone], key=lambda entry: position[entry[0][0]])
-    return [own for own, _ in entries], [name for _, name in entries]
-
-
-def _with_contrast(grouping: Grouping, column: Column, base: Level) -> Grouping:
-    """Choose the base group, and point a contrast that names levels at their groups."""
-    contrast = column.contrast() if callable(column.contrast) else column.contrast
-
-    def group_of(level: Level) -> int:
-        if find(grouping.index, level) < 0 and find(level_index(column.levels), level) < 0:
-            if not (isinstance(level, int) and -len(column.levels) <= level < len(column.levels)):
-                raise CatmergeError(
-                    f"{level!r} is no level of {column.name}. {suggest(level, column.levels)}"
-                )
-            level = column.levels[level]
-        return max(0, find(grouping.index, level))
-
-    if base == "largest":
-        number = int(np.bincount(grouping.numbers(column)[column.codes] + 1, minlength=2)[1:].argmax())
-    else:
-        reference = base if base is not None else getattr(contrast, "reference", None)
-        number = 0 if reference is None else group_of(reference)
-    if contrast is None or isinstance(contrast, Treatment):
-        contrast = Treatment(grouping.categories[number])
-    elif isinstance(contrast, Sum) and contrast.omit is not None:
-        contrast = Sum(grouping.categories[group_of(contrast.omit)])
-    elif isinstance(contrast, Poly) and contrast.scores is not None:
-        numbers = grouping.numbers(column)[:-1] + 1
-        totals, counts = np.bincount(numbers, contrast.scores)[1:], np.bincount(numbers)[1:]
-        contrast = Poly(totals / counts) if len(counts) == len(grouping.groups) else Poly()
-    elif is_matrix(contrast) and len(grouping.groups) != len(column.levels):
-        raise CatmergeError(matrix_refusal(column.name))
-    return replace(grouping, base=number, contrast=contrast)
-
-
-def is_matrix(contrast: Any) -> bool:
-    return isinstance(contrast, ContrastMatrix | list | tuple | np.ndarray | pd.DataFrame)
-
-
-def matrix_refusal(name: str) -> str:
-    return (
-        f"The contrast matrix of {name} has a row for each level, so it cannot code groups. "
-        "Use Treatment, Sum, Helmert, Diff or Poly."
-    )
+    return group_label(group, WIDTH if len(group) > 1 else 10**6)

@@ -5,8 +5,10 @@ from typing import Any
 import pandas as pd
 from patsy.categorical import C
 
+from ..errors import CatmergeError
 from .column import read_column
-from .grouping import Grouping, learn
+from .grouping import Grouping
+from .learning import learn
 from .options import Options
 
 
@@ -28,16 +30,19 @@ def Merge(x: Any, groups: Any = None, **rules: Any) -> Any:
         Each group is connected in this graph.
     special : list
         Levels outside the order or graph, which may join any group.
-    monotone : {"increasing", "decreasing"}
-        The fitted mean moves one way along the order.
+    bins : True, int or list
+        Cut a number or a date into bands: about 100 candidates, this many, or at these cuts.
+    monotone : {"increasing", "decreasing", "auto", "peak", "valley"}
+        The fitted mean moves one way along the order, either way, or turns at most once.
     apart : list of lists
         No two levels of a list share a group.
     max_groups, min_rows, min_events, min_exposure, min_share : number
         Limits on the number and size of groups. A share is of exposure, else weight, else rows.
-    missing : {"drop", "level"}
-        Drop rows with a missing value, or make such values a special level.
-    unseen : {"error", "nan", "base"}
-        What to predict for a new level.
+    missing : {"drop", "level", "alone"}
+        Drop rows with a missing value, make such values a special level, or a group of their own.
+    unseen : {"error", "nan", "base", "typical"}
+        What to predict for a new level. "typical" is the group nearest what such a level is expected
+        to do. A search writes that down as `typical`, and until then it is the base group.
     base : level or "largest"
         The reference group: the one with this level, or with the most exposure.
 
@@ -50,8 +55,10 @@ def Merge(x: Any, groups: Any = None, **rules: Any) -> Any:
     """
     # Patsy lets a term learn its levels only when it is called by a bare name; see _Learner.
     options = Options.of(groups, **rules)
-    if groups is None and options.missing == "drop" and options.base is None:
+    if groups is None and options.missing == "drop" and options.base is None and options.bins is None:
         return C(x)
+    if not isinstance(options.bins, list | None):
+        raise CatmergeError("To learn its cuts, Merge must be called in a formula by that bare name.")
     column = read_column(x)
     return learn(column, options, keep_absent=True).recode(column)
 

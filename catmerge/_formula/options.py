@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 from ..errors import CatmergeError, check_choice, suggest
 from .column import Level
 
+MOST_BANDS = 10_000
 MINIMUMS = ("min_rows", "min_events", "min_exposure", "min_share")
 
 
@@ -30,6 +31,8 @@ class Options:
     missing: str = "drop"
     unseen: str = "error"
     base: Level = None
+    bins: Any = None
+    typical: Any = None
 
     @classmethod
     def of(cls, groups: Any = None, *surplus: Any, **rules: Any) -> Options:
@@ -53,9 +56,9 @@ class Options:
         return cls(groups, **rules)
 
     def __post_init__(self) -> None:
-        check_choice("monotone", self.monotone, ["increasing", "decreasing", None])
-        check_choice("missing", self.missing, ["drop", "level"])
-        check_choice("unseen", self.unseen, ["error", "nan", "base"])
+        check_choice("monotone", self.monotone, ["increasing", "decreasing", "auto", "peak", "valley", None])
+        check_choice("missing", self.missing, ["drop", "level", "alone"])
+        check_choice("unseen", self.unseen, ["error", "nan", "base", "typical"])
         for name in ("fixed", "ordered"):
             if not isinstance(getattr(self, name), bool | None):
                 raise CatmergeError(
@@ -69,11 +72,17 @@ class Options:
             raise CatmergeError(f"max_groups={self.max_groups!r} must be a whole number, 1 or more.")
         if self.min_share is not None and self.min_share > 1:
             raise CatmergeError(f"min_share={self.min_share!r} must be a fraction, such as 0.05 for 5%.")
-        if self.neighbors is not None and (self.ordered or self.monotone):
-            rule = "ordered" if self.ordered else "monotone"
+        if self.bins is not None and self.ordered is False:
+            raise CatmergeError("Bands are ordered, so bins cannot go with ordered=False.")
+        if self.neighbors is not None and self.implies_order:
+            rule = "ordered" if self.ordered else "monotone" if self.monotone else "bins"
             raise CatmergeError(f"neighbors and {rule} each say which levels may join. Keep one of them.")
         if self.monotone and self.ordered is False:
             raise CatmergeError("monotone needs an order, so it cannot go with ordered=False.")
+
+    @property
+    def implies_order(self) -> bool:
+        return bool(self.ordered or self.monotone or self.bins is not None)
 
     @property
     def listed(self) -> list[tuple[str | None, list[Level]]]:
@@ -117,4 +126,16 @@ def _apart(value: Any) -> list[list[Level]]:
     return _lists("apart", value if any(map(_is_collection, value)) else [value])
 
 
-_TIDIERS = {"neighbors": _pairs, "special": _listed, "apart": _apart}
+def _bins(value: Any) -> bool | int | list | None:
+    if _is_collection(value):
+        return list(value)
+    if isinstance(value, bool):
+        return value or None
+    if not (isinstance(value, Integral) and 2 <= int(value) <= MOST_BANDS):
+        raise CatmergeError(
+            f"bins={value!r} must be True, a number of bands from 2 to {MOST_BANDS:,}, or a list of cuts."
+        )
+    return int(value)
+
+
+_TIDIERS = {"neighbors": _pairs, "special": _listed, "apart": _apart, "bins": _bins}

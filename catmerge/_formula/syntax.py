@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from patsy import ModelDesc, PatsyError
+from patsy.infix_parser import ParseNode
 from patsy.parse_formula import parse_formula
 
 from ..errors import CatmergeError
@@ -29,11 +30,12 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 def parse(text: str) -> tuple[tuple[TermCodes, ...], tuple[TermCodes, ...]]:
     """The terms on the left and on the right of a formula."""
     try:
-        if ("*" in text or ":" in text) and _most_terms(parse_formula(text)) > MOST_TERMS:
+        tree = _balanced(parse_formula(text))
+        if _most_terms(tree) > MOST_TERMS:
             raise CatmergeError(
                 f"The formula expands to more than {MOST_TERMS:,} terms, the limit. Narrow it."
             )
-        description = ModelDesc.from_formula(text)
+        description = ModelDesc.from_formula(tree)
     except PatsyError as error:
         raise CatmergeError(f"The formula cannot be read: {error}") from error
     left, right = (
@@ -43,6 +45,24 @@ def parse(text: str) -> tuple[tuple[TermCodes, ...], tuple[TermCodes, ...]]:
     return left, right
 
 
+def _balanced(node: Any) -> Any:
+    """The tree with each long sum in halves, since patsy recurses once for every `+` in a chain."""
+    operands = []
+    while node.type == "+" and len(node.args) == 2 and node.args[1].type not in ("ZERO", "-"):
+        operands.append(_balanced(node.args[1]))
+        plus, node = node, node.args[0]
+    node = ParseNode(node.type, node.token, list(map(_balanced, node.args)), node.origin)
+
+    def total(parts: list[Any]) -> Any:
+        halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+        return (
+            parts[0] if len(parts) == 1 else ParseNode("+", plus.token, list(map(total, halves)), plus.origin)
+        )
+
+    # The first operand stays on the left, where its 0 or -1 means what it did.
+    return total([node, total(operands[::-1])]) if operands else node
+
+
 def _most_terms(node: Any) -> int:
     """An upper bound, cheap to find where expanding the formula is not."""
     sizes = [_most_terms(child) for child in node.args]
@@ -50,7 +70,7 @@ def _most_terms(node: Any) -> int:
         return sum(math.comb(sizes[0], k) for k in range(1, min(sizes[0], int(node.args[1].token.extra)) + 1))
     if node.type in (":", "*"):
         return math.prod(sizes) + (sum(sizes) if node.type == "*" else 0)
-    return sum(sizes) or 1
+    return sizes[-1] if node.type == "~" else sum(sizes) or int(node.type == "PYTHON_EXPR")
 
 
 def refuse_caret(text: str) -> None:
@@ -60,10 +80,12 @@ def refuse_caret(text: str) -> None:
         )
 
 
-def fill_dots(text: str, terms: list[TermCodes]) -> str:
-    """Put the terms in place of each lone `.`."""
-    current = "(" + (" + ".join(":".join(term) for term in terms if term) or "1") + ")"
-    return re.sub(rf"{_QUOTED}|(?<![\w.)\]'\"])\.(?![\w.])", lambda m: current if m[0] == "." else m[0], text)
+def parse_scope(text: str, terms: list[TermCodes]) -> list[TermCodes]:
+    """The terms of a scope, in which a lone `.` stands for the given ones."""
+    nothing = "__no_term__"  # holds the dot's place, and takes with it every term that it is in
+    current = "(" + (" + ".join(":".join(term) for term in terms if term) or nothing) + ")"
+    text = re.sub(rf"{_QUOTED}|(?<![\w.)\]'\"])\.(?![\w.])", lambda m: current if m[0] == "." else m[0], text)
+    return [term for term in parse(text)[1] if term and nothing not in term]
 
 
 @lru_cache(maxsize=1024)

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.arrays import Bools, Floats
-from .._model import compat
+from .._families import compat
+
+_INFINITE = 30  # a standard error on the scale of a log or logit, which only separation gives
 
 
 class Coded(NamedTuple):
@@ -26,7 +28,7 @@ class Coded(NamedTuple):
         return np.where(lost, np.nan, effect), np.where(lost, np.nan, error)
 
 
-def coded_effects(result: Any, name: str) -> Coded | None:
+def coded_effects(result: Any, name: str, covariance: Floats | None = None) -> Coded | None:
     """From the main effect, or else from the slopes on one numeric column. None if there is neither."""
     inner = result._results
     spec = compat.design_info(inner.model)
@@ -36,7 +38,8 @@ def coded_effects(result: Any, name: str) -> Coded | None:
         if factor is not None and len(subterms) == 1 and all(info.num_columns == 1 for info in others):
             coding, columns = subterms[0].contrast_matrices[factor].matrix, spec.term_slices[term]
             with np.errstate(invalid="ignore"):
-                covariance = coding @ inner.cov_params()[columns, columns] @ coding.T
+                covariance = inner.cov_params() if covariance is None else covariance
+                covariance = coding @ covariance[columns, columns] @ coding.T
             categories = list(spec.factor_infos[factor].categories)
             return Coded(
                 categories, coding @ inner.params[columns], covariance, coding @ _null(inner, columns)
@@ -72,7 +75,9 @@ def against(effects: Floats, variances: Floats, with_base: Floats, base: Floats)
     return effects - base @ effects, np.sqrt(np.maximum(variances - 2 * with_base + base @ with_base, 0))
 
 
-def merged_effects(result: Any, name: str, labels: list[str], base: int) -> tuple[Floats, Floats]:
+def merged_effects(
+    result: Any, name: str, labels: list[str], base: int, diverging: bool
+) -> tuple[Floats, Floats]:
     """Per group; NaN where the fit has none."""
     if len(labels) == 1:
         return np.zeros(1), np.zeros(1)
@@ -80,7 +85,9 @@ def merged_effects(result: Any, name: str, labels: list[str], base: int) -> tupl
     if (coded := coded_effects(result, name)) is not None:
         number = {label: group for group, label in enumerate(labels)}
         groups = np.array([number[category] for category in coded.categories])
-        effect[groups], error[groups] = coded.against(
-            1.0 * (groups == (base if base in groups else groups[0]))
-        )
+        in_base = 1.0 * (groups == (base if base in groups else groups[0]))
+        effect[groups], error[groups] = coded.against(in_base)
+        if diverging and (plain := coded_effects(result, name, result._results.normalized_cov_params)):
+            # Residuals vanish as an estimate goes to infinity, and a sandwich with them.
+            error[groups[plain.against(in_base)[1] > _INFINITE]] = np.inf
     return effect, error

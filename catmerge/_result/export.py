@@ -1,55 +1,23 @@
-"""Groupings as JSON, for other systems and for editing by hand."""
+"""What the JSON holds."""
 
 from __future__ import annotations
 
-import json
-from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._formula.column import literals
-from .._storage import FORMAT_VERSION, check_version
-from ..errors import CatmergeError
-
-if TYPE_CHECKING:
-    from .selection import Selection
+from .record import FactorRecord, Summary
 
 
-def to_json(selection: Selection, factors: dict[str, dict[str, Any]]) -> str:
-    document = {
-        "format": "catmerge",
-        "version": FORMAT_VERSION,
-        "formula": str(selection.formula),
-        "criterion": selection.criterion,
-        "value": selection.value,
-        "optimal": selection.optimal,
+def document_of(summary: Summary, factors: dict[str, FactorRecord]) -> dict[str, Any]:
+    groupings = {name: own.grouping for name, own in factors.items()}
+    return {
+        "formula": str(summary.formula),
+        "criterion": summary.criterion,
+        "value": summary.value,
+        "optimal": summary.optimal,
         "groups": {
-            variable: {
-                label: literals(group) for label, group in zip(own["labels"], own["groups"], strict=True)
-            }
-            for variable, own in factors.items()
+            name: dict(zip(own.labels, map(literals, own.groups), strict=True))
+            for name, own in groupings.items()
         },
-        "base": {variable: own["labels"][own["base"]] for variable, own in factors.items()},
+        "base": {name: own.labels[own.base] for name, own in groupings.items()},
     }
-    return json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False)
-
-
-def read_groups(source: str | PathLike) -> dict[str, dict[str, list]]:
-    """The groups in what `Selection.to_json` wrote, by variable, each ready for ``Merge(x, groups)``.
-
-    Parameters
-    ----------
-    source : str or path
-        The JSON text, or a file that holds it.
-    """
-    is_text = isinstance(source, str) and source.lstrip().startswith("{")
-    try:
-        document = json.loads(str(source) if is_text else Path(source).read_bytes())
-    except ValueError as error:
-        raise CatmergeError(f"This is not valid JSON ({error}). Correct it, or export it again.") from error
-    if not isinstance(document, dict) or document.get("format") != "catmerge" or "groups" not in document:
-        raise CatmergeError(
-            "This JSON was not written by selection.to_json(): it lacks 'format' or 'groups'."
-        )
-    check_version(document.get("version"))
-    return document["groups"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,7 @@ import pandas as pd
 from .._formula.labels import group_label
 from ..errors import CatmergeError, import_extra
 from .printing import title_of
-
-if TYPE_CHECKING:
-    from .selection import Selection
+from .record import FactorRecord, Summary
 
 _MOST_TICKS = 60
 _COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7B3294", "#8C6D31"]
@@ -37,11 +35,11 @@ def _name_ticks(axis: Any, names: list[Any], width: int = 18) -> None:
     axis.set_ticks(shown, texts, rotation=90 if crowded else 0, fontsize=7 if len(texts) > 30 else None)
 
 
-def plot_levels(table: pd.DataFrame, factors: dict[str, dict[str, Any]], ax: Any) -> Any:
+def plot_levels(table: pd.DataFrame, factors: dict[str, FactorRecord], ax: Any) -> Any:
     most = table["factor"].value_counts().max()
     axes = _axes(ax, len(factors), (min(12, 6 + most / 10), 4.2))
     for own, (variable, factor) in zip(axes, factors.items(), strict=True):
-        _draw_factor(own, table[table["factor"] == variable], variable, factor["ordered"])
+        _draw_factor(own, table[table["factor"] == variable], variable, factor.ordered)
     return axes[0] if len(axes) == 1 else axes
 
 
@@ -78,7 +76,7 @@ def _draw_factor(ax: Any, table: pd.DataFrame, variable: str, ordered: bool) -> 
     ax.plot(edges, effect, color="black", linewidth=1.2, label="merged")
     ax.plot([], [], "o", color="grey", label="level alone")
 
-    size = "exposure" if "exposure" in table else "rows"
+    size = next(name for name in ("exposure", "weight", "rows") if name in table)
     bars = ax.twinx()
     bars.bar(x, table[size], color=colours, alpha=0.35, width=1 if dense else 0.8)
     bars.set_ylim(0, 6 * table[size].max())
@@ -102,15 +100,15 @@ def _typical_width(table: pd.DataFrame) -> float:
     return float(widths.median()) if len(widths) else 1.0
 
 
-def plot_path(selection: Selection, ax: Any) -> Any:
+def plot_path(selection: Summary, path: pd.DataFrame, by_size: pd.DataFrame, ax: Any) -> Any:
     (ax,) = _axes(ax, 1, (7, 4.2))
-    if selection.method == "stepwise":
-        points, chosen = selection.path["value"], selection.path.index[-1]
+    if selection.direction is not None:
+        points, chosen = path["value"], path.index[-1]
         ax.set_xlabel("step")
         if len(points) <= 30:
-            _name_ticks(ax.xaxis, selection.path["move"].tolist(), 28)
+            _name_ticks(ax.xaxis, path["move"].tolist(), 28)
     else:
-        points, chosen = selection.by_size["value"], selection.path["n_params"].iloc[-1]
+        points, chosen = by_size["value"], path["n_params"].iloc[-1]
         # The smallest model is always tried, and is often so bad that it would flatten all the rest.
         if len(points) > 4 and points.index[1] - points.index[0] > 1 and chosen != points.index[0]:
             points = points.iloc[1:]

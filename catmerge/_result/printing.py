@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import textwrap
 from html import escape
-from typing import TYPE_CHECKING, Any
 
-from .._formula.labels import level_text
-
-if TYPE_CHECKING:
-    from .selection import Selection
+from .._formula.labels import joined_intervals, listed_text
+from .record import FactorRecord, Summary
 
 _MOST_MEMBERS, _MOST_GROUPS = 300, 200
 _TITLES = {"aicc": "AICc", "cp": "Cp", "adjr2": "adjusted R-squared"}
@@ -19,7 +16,7 @@ def title_of(criterion: str) -> str:
     return _TITLES.get(criterion, criterion.upper())
 
 
-def _headline(selection: Selection) -> str:
+def _headline(selection: Summary) -> str:
     if selection.optimal:
         verdict = "proved optimal"
     else:
@@ -27,13 +24,13 @@ def _headline(selection: Selection) -> str:
         if selection.lower_bound is not None:
             verdict += f", at most {abs(selection.value - selection.lower_bound):.3g} from the optimum"
     by = "p-values, ending at AIC" if selection.criterion == "pvalue" else title_of(selection.criterion)
-    by = "cross-validation, with EBIC" if "lasso" in selection.method else by
+    by = "cross-validation, with EBIC" if selection.cross_validated else by
     value = f"{selection.value:.2f}" if abs(selection.value) >= 10 else f"{selection.value:.4g}"
     return f"Selection by {by} = {value} ({selection.method} search, {verdict})"
 
 
-def _notes(selection: Selection) -> list[str]:
-    notes = []
+def _notes(selection: Summary) -> list[str]:
+    notes = list(selection.notes)
     if selection.wrapped:
         notes.append(f"No Merge term was given, so these were searched: {', '.join(selection.wrapped)}.")
     notes += [
@@ -61,27 +58,28 @@ def _notes(selection: Selection) -> list[str]:
     return notes
 
 
-def _factor_rows(variable: str, factor: dict[str, Any]) -> tuple[str, list[tuple[str, str]]]:
-    groups = factor["groups"]
-    n_levels = sum(map(len, groups))
+def _factor_rows(variable: str, factor: FactorRecord) -> tuple[str, list[tuple[str, str]]]:
+    groups = factor.grouping.groups
+    n_levels, noun = sum(map(len, factor.levels)), "candidate band" if factor.grouping.bands else "level"
     fate = "fused away" if len(groups) == 1 else f"in {len(groups):,} groups"
     rows = []
     for number, group in enumerate(groups[:_MOST_GROUPS] if len(groups) > 1 else ()):
         rest = f" and {len(group) - _MOST_MEMBERS:,} more in .groups" if len(group) > _MOST_MEMBERS else ""
         rows.append(
             (
-                f"{number + 1}{'*' if number == factor['base'] else ''}",
-                ", ".join(map(level_text, group[:_MOST_MEMBERS])) + rest,
+                f"{number + 1}{'*' if number == factor.grouping.base else ''}",
+                ", ".join(listed_text(level, ", ") for level in joined_intervals(group[:_MOST_MEMBERS]))
+                + rest,
             )
         )
     if len(groups) > _MOST_GROUPS:
         rows.append(("", f"and {len(groups) - _MOST_GROUPS:,} more groups in .groups"))
-    return f"{variable}: {n_levels:,} level{'s' * (n_levels > 1)} {fate}" + " (* is the base)" * bool(
+    return f"{variable}: {n_levels:,} {noun}{'s' * (n_levels > 1)} {fate}" + " (* is the base)" * bool(
         rows
     ), rows
 
 
-def as_text(selection: Selection, factors: dict[str, dict[str, Any]]) -> str:
+def as_text(selection: Summary, factors: dict[str, FactorRecord]) -> str:
     lines = [_headline(selection)]
     for heading, rows in map(_factor_rows, factors, factors.values()):
         lines.append(heading)
@@ -95,7 +93,7 @@ def as_text(selection: Selection, factors: dict[str, dict[str, Any]]) -> str:
     return "\n".join(lines + [textwrap.fill(note, 100) for note in _notes(selection)])
 
 
-def as_html(selection: Selection, factors: dict[str, dict[str, Any]]) -> str:
+def as_html(selection: Summary, factors: dict[str, FactorRecord]) -> str:
     cell = '<{0} style="text-align:left"{2}>{1}</{0}>'.format
     body = ""
     for heading, rows in map(_factor_rows, factors, factors.values()):

@@ -8,22 +8,24 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from .._families import compat
 from .._formula.column import read_column
-from .._formula.formula import Formula
-from .._formula.grouping import Grouping
-from .._model.factors import raw_value
-from .._model.source import Source, as_frame
+from .._formula.formula import raw_value
+from .._prepare.source import REMOVED, Source, as_frame
 from .._storage import stored
+from .._storage.document import write_document
+from .._storage.migrations import Record
 from ..errors import CatmergeError, check_choice
-from . import export, plots, printing
-from .table import level_table
+from . import plots, printing
+from .export import document_of
+from .record import FactorRecord, Rows, Summary
+from .table import with_intervals
 
 
 @dataclass(eq=False, repr=False)
-class Selection:
+class Selection(Summary):
     """What was chosen, why, and whether it is the optimum.
 
     Attributes
@@ -50,37 +52,31 @@ class Selection:
         "time limit" or "interruption", if one ended the search.
     event : str or None
         For a boolean or text response, the outcome that is modelled.
+    inference : str
+        "adjusted" if the result's covariance allows for the search, else "conditional".
+    notes : list of str
+        What else the printout says about this model.
     """
 
-    formula: Formula
-    method: str
-    criterion: str
-    value: float
-    optimal: bool
-    lower_bound: float | None
-    dispersion: float
-    timings: dict[str, float]
-    n_rows: int
-    n_holdout: int
-    n_dropped: int
-    added: list[str]
-    dropped: list[str]
-    wrapped: list[str]
-    n_columns: int | None
-    stopped: str | None
-    event: str | None
-    # Plain data from which the rest is made on demand. Changing their form needs a new format version.
-    _factors: dict[str, dict[str, Any]]
-    _path: list[dict[str, Any]]
-    _by_size: list[dict[str, Any]]
-    _inference: dict[str, Any]
-    _settings: dict[str, Any]
-    _source: Source
+    _factors: dict[str, FactorRecord]
+    _path: list[Record]
+    _by_size: list[Record]
+    _df: float  # of the result's t distribution
+    _settings: Record
+    _rows: Rows | None
+    _levels: pd.DataFrame | None = None  # made from the rows on first use
 
     @property
     def groups(self) -> dict[str, list[list]]:
         """By variable, the groups as lists of the original levels. A factor fused away has one list."""
-        return {variable: [list(group) for group in own["groups"]] for variable, own in self._factors.items()}
+        return {name: [list(group) for group in own.grouping.groups] for name, own in self._factors.items()}
+
+    @property
+    def cuts(self) -> dict[str, list]:
+        """By banded variable, the cuts between its bands."""
+        return {
+            name: list(own.grouping.bands.cuts) for name, own in self._factors.items() if own.grouping.bands
+        }
 
     @cached_property
     def path(self) -> pd.DataFrame:
@@ -101,9 +97,36 @@ class Selection:
         """
         if not 0 < alpha < 1:
             raise CatmergeError(f"alpha={alpha!r} must lie between 0 and 1, such as 0.05.")
-        inference = self._inference
-        unmerged = replace(self._source.restricted(inference["part"]), formula=inference["unmerged"])
-        return level_table(unmerged, self._chosen(factor), inference["df"], inference["scale"], alpha)
+        names = list(self._chosen(factor))
+        levels = self._level_estimates()
+        return with_intervals(levels[levels["factor"].isin(names)], self._df, alpha)
+
+    def _level_estimates(self) -> pd.DataFrame:
+        if self._levels is None:
+            from .levels import estimate_levels  # it fits models, which loading a result should not need
+
+            assert self._rows is not None
+            self._levels = estimate_levels(self._rows, self._factors)
+        return self._levels
+
+    @property
+    def _data(self) -> Rows | None:
+        """statsmodels' `remove_data` sets this to None."""
+        return self._rows
+
+    @_data.setter
+    def _data(self, nothing: None) -> None:
+        if self._rows is not None:
+            if self._factors:
+                self._level_estimates()  # so that tables and plots outlive the rows
+            compat.clear_rows(self._rows.caches)
+        self._rows = nothing
+
+    @property
+    def _source(self) -> Source:
+        if self._rows is None:
+            raise CatmergeError(REMOVED)
+        return self._rows.source
 
     def plot(self, factor: str | None = None, ax: Any = None) -> Any:
         """Each level's unmerged estimate, coloured by group, with the merged effect and the level's size.
@@ -114,23 +137,25 @@ class Selection:
 
     def plot_path(self, ax: Any = None) -> Any:
         """The criterion along a stepwise search's moves, or else against model size. Returns the axes."""
-        return plots.plot_path(self, ax)
+        return plots.plot_path(self, self.path, self.by_size, ax)
 
     def transform(self, data: Any) -> pd.DataFrame:
         """A copy of the frame, with each Merge factor's levels replaced by their groups' labels."""
-        source = replace(self._source, frame=as_frame(data))
-        return source.frame.assign(
-            **{variable: recode(variable, own, source) for variable, own in self._factors.items()}
-        )
+        frame, env = as_frame(data), self.formula.env
+        columns = {
+            name: own.grouping.labelled(replace(read_column(raw_value(own.code, env, frame)), name=name))
+            for name, own in self._factors.items()
+        }
+        return frame.assign(**columns)
 
     def to_json(self, path: str | PathLike | None = None) -> str:
         """The groupings as JSON, also written to `path` if one is given. `read_groups` reads it back."""
-        text = export.to_json(self, self._factors)
+        text = write_document(document_of(self, self._factors))
         if path is not None:
             Path(path).write_text(text, encoding="utf-8")
         return text
 
-    def _chosen(self, factor: str | None) -> dict[str, dict[str, Any]]:
+    def _chosen(self, factor: str | None) -> dict[str, FactorRecord]:
         if not self._factors:
             raise CatmergeError(
                 "This model has no Merge factor, so it has no levels to show. See .path and .by_size."
@@ -147,18 +172,13 @@ class Selection:
         return printing.as_html(self, self._factors)
 
     def __reduce__(self) -> tuple:
-        state = {field.name: getattr(self, field.name) for field in fields(self)}
-        return stored("selection", state | {"_source": vars(self._source)})
+        record = {field.name.removeprefix("_"): getattr(self, field.name) for field in fields(self)}
+        record["factors"] = {name: own.to_record() for name, own in self._factors.items()}
+        record["rows"] = self._rows and self._rows.to_record()
+        return stored("selection", record)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Selection:
-        state["_source"] = Source(**state["_source"])
-        return cls(**state)
-
-
-def recode(variable: str, factor: dict[str, Any], source: Source) -> pd.Categorical:
-    column = replace(read_column(raw_value(factor["code"], source)), name=variable)
-    codes = (
-        Grouping(factor["groups"], factor["labels"], factor["base"], factor["unseen"]).recode(column).codes
-    )
-    return pd.Categorical.from_codes(np.asarray(codes), factor["labels"])
+    def from_record(cls, record: Record) -> Selection:
+        record["factors"] = {name: FactorRecord.from_record(own) for name, own in record["factors"].items()}
+        record["rows"] = record["rows"] and Rows.from_record(record["rows"])
+        return cls(**{field.name: record[field.name.removeprefix("_")] for field in fields(cls)})

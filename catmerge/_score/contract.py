@@ -7,7 +7,7 @@ import numpy as np
 from .._core.arrays import Floats
 from .._core.candidate import Candidate, Fit
 from .design import Design
-from .gram import Gram
+from .products import CrossProducts
 
 # Variance functions with a closed-form deviance for a group: mean ** power, or one of these two.
 BINOMIAL, NEGATIVE_BINOMIAL = -1.0, -2.0
@@ -26,14 +26,11 @@ class Score(Protocol):
 
     def rank(self, candidate: Candidate) -> int: ...
 
-    def quadratic(self, fit: Fit) -> Gram:
+    def quadratic(self, fit: Fit) -> CrossProducts:
         """A least-squares problem on all design columns that matches the deviance around a fit."""
 
-    def expansion(self, coef: Floats) -> Gram:
+    def expansion(self, coef: Floats) -> CrossProducts:
         """The same around any coefficients."""
-
-    def residuals(self, fit: Fit) -> tuple[Floats, Floats]:
-        """Each row's working weight, and that weight times its working residual."""
 
     def level_means(self, fit: Fit, term: int) -> tuple[Floats, Floats, float, bool]:
         """A main effect's levels as weights and means, with the other terms held as they are.
@@ -41,11 +38,18 @@ class Score(Protocol):
         Also gives the variance function, and whether the summary is exact were there no other terms.
         """
 
-    def take(self, part: np.ndarray) -> Self:
-        """The same score on part of the data, given as each row's share in it."""
-
     def cost(self, fit: Fit) -> float:
         """Roughly the nanoseconds that one such fit takes, counted from sizes so that runs repeat."""
+
+
+class RowScore(Score, Protocol):
+    """A score that has the rows behind it."""
+
+    def residuals(self, coef: Floats) -> tuple[Floats, Floats]:
+        """Each row's working weight, and that weight times its working residual."""
+
+    def take(self, part: np.ndarray) -> Self:
+        """The same score on part of the data, given as each row's share in it."""
 
 
 class Likelihood(Protocol):

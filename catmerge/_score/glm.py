@@ -8,8 +8,8 @@ from .._core.arrays import Bools, Floats
 from .._core.candidate import Candidate, Fit
 from .contract import Likelihood
 from .design import Design, Layout
-from .gram import Gram, expand
-from .linear import solving_cost
+from .products import CrossProducts, expand
+from .quadratic import solving_cost
 from .rows import cross_products, predict
 
 _MOST_STEPS, _SHORTEST = 100, 1e-9
@@ -24,10 +24,12 @@ class GLMScore:
         # Ranks come from unit weights: working weights vanish under separation.
         self._varied, flat = likelihood.starts()
         self._unit = cross_products(design, design.whole, np.ones(design.n_rows), flat, 0.0)
-        self._flat_deviance = likelihood.evaluate(flat)[0]
-        self._tolerance = 1e-8 * min(1.0, self._flat_deviance / design.n_rows) + 1e-14 * self._flat_deviance
-        self._cached: tuple[Fit | None, Gram] = (None, self._unit)
-        self._cold: Gram | None = None
+        self._flat_deviance, weight, _ = likelihood.evaluate(flat)
+        # The last term is the rounding of the deviance, which is all there is where a constant fits exactly.
+        self._tolerance = 1e-8 * min(1.0, abs(self._flat_deviance) / design.n_rows)
+        self._tolerance += 1e-14 * abs(self._flat_deviance) + 1e-15 * np.nansum(weight * flat**2)
+        self._cached: tuple[Fit | None, CrossProducts] = (None, self._unit)
+        self._cold: CrossProducts | None = None
 
     def fit(self, candidate: Candidate, near: Fit | None = None) -> Fit:
         layout = self.design.layout(candidate)
@@ -79,30 +81,30 @@ class GLMScore:
     def rank(self, candidate: Candidate) -> int:
         return int(np.count_nonzero(self._unit.reduce(self.design.layout(candidate)).solve().kept))
 
-    def quadratic(self, fit: Fit) -> Gram:
+    def quadratic(self, fit: Fit) -> CrossProducts:
         known, gram = self._cached
         if known is not fit:
             gram = self.expansion(fit.coef)
             self._cached = (fit, gram)
         return gram
 
-    def _cold_quadratic(self) -> Gram:
+    def _cold_quadratic(self) -> CrossProducts:
         if self._cold is None:
             self._cold = self._around(self._varied)
         return self._cold
 
-    def expansion(self, coef: Floats) -> Gram:
+    def expansion(self, coef: Floats) -> CrossProducts:
         return self._around(predict(self.design, coef))
 
-    def _around(self, eta: Floats) -> Gram:
+    def _around(self, eta: Floats) -> CrossProducts:
         """The deviance to second order around a linear predictor."""
         deviance, weight, score = self.likelihood.evaluate(eta)
         working = score + weight * eta
         total = deviance + float(np.einsum("i,i", score + working, eta))
         return cross_products(self.design, self.design.whole, weight, working, total)
 
-    def residuals(self, fit: Fit) -> tuple[Floats, Floats]:
-        return self._evaluate(fit.coef)[1:]
+    def residuals(self, coef: Floats) -> tuple[Floats, Floats]:
+        return self._evaluate(coef)[1:]
 
     def level_means(self, fit: Fit, term: int) -> tuple[Floats, Floats, float, bool]:
         gram, span = self.quadratic(fit), self.design.span[term]

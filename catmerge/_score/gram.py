@@ -3,99 +3,120 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from .._core.arrays import Bools, Floats, Ints, kernel
+from .._core.arrays import Bools, Floats, Ints
+from .._core.kernel import kernel
 from .design import Layout
+from .products import ALIASED, CrossProducts, Solution, Spread
 
-# Numeric columns are scaled to mean square 1, so each term's columns hold the total weight between
-# them. A column with less than this share of it left adds no rank.
-ALIASED = 1e-11
+_DENSE_UP_TO = 300  # levels of the wide factor, whose diagonal block profiling would fill in
 
 
-class Gram(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Gram(CrossProducts):
     """[X y]'W[X y]. `body` has every row, but only the columns after the diagonal block."""
 
     diagonal: Floats  # (wide,)
     body: Floats  # (width + 1, width + 1 - wide); the response is last
 
-    @property
+    @cached_property
     def squares(self) -> Floats:
-        """Each column's weighted sum of squares."""
         return np.concatenate([self.diagonal, self.body[len(self.diagonal) :].diagonal()[:-1]])
+
+    @property
+    def response(self) -> Floats:
+        return self.body[:-1, -1]
+
+    @property
+    def total(self) -> float:
+        return float(self.body[-1, -1])
 
     @property
     def floor(self) -> float:
         return _floor(self.diagonal, self.body)
 
-    def dense(self) -> Floats:
-        n_wide = len(self.diagonal)
-        return np.hstack([np.vstack([np.diag(self.diagonal), self.body[:n_wide].T]), self.body])
+    @property
+    def n_entries(self) -> int:
+        return self.body.size
 
-    def reduce(self, layout: Layout) -> Gram:
-        """The cross-products of a candidate's columns."""
-        return Gram(*_reduce(self.diagonal, self.body, *layout))
-
-    def solve(self, usable: Bools | None = None, floor: float | None = None) -> Solution:
-        """Least squares. Columns that earlier ones span get a zero coefficient.
-
-        Where the independent columns are known, `usable` marks them and they stay however light.
-        """
-        known = np.empty(0, np.bool_) if usable is None else usable
-        return Solution(*_solve(self.diagonal, self.body, known, floor or self.floor))
+    @property
+    def spread_cost(self) -> float:
+        return self.body.size * self.body.shape[1] / 4
 
     def times(self, coef: Floats) -> Floats:
-        """X'WX @ coef."""
         n_wide = len(self.diagonal)
         product = self.body[:-1, :-1] @ coef[n_wide:]
         product[:n_wide] += self.diagonal * coef[:n_wide]
         product[n_wide:] += coef[:n_wide] @ self.body[:n_wide, :-1]
         return product
 
-    def gradient(self, coef: Floats) -> Floats:
-        """X'W(y - X coef)."""
-        return self.body[:-1, -1] - self.times(coef)
+    def matrix(self) -> sparse.csr_array:
+        n_wide, body = len(self.diagonal), sparse.csr_array(self.body[:-1, :-1])
+        left = sparse.vstack([sparse.diags_array(self.diagonal, shape=(n_wide, n_wide)), body[:n_wide].T])
+        return sparse.hstack([left, body], format="csr")
+
+    def dense(self) -> Floats:
+        n_wide = len(self.diagonal)
+        return np.hstack([np.vstack([np.diag(self.diagonal), self.body[:n_wide].T]), self.body])
+
+    def aimed_at(self, coef: Floats) -> Gram:
+        body, response = self.body.copy(), self.times(coef)
+        body[:, -1] = np.append(response, coef @ response)
+        body[-1] = body[len(self.diagonal) :, -1]
+        return Gram(self.diagonal, body)
+
+    def reduce(self, layout: Layout) -> Gram:
+        return Gram(*_reduce(self.diagonal, self.body, *layout))
+
+    def solve(self, usable: Bools | None = None, floor: float | None = None) -> Solution:
+        return self._factorise(usable, floor)[0]
+
+    def _factorise(self, usable: Bools | None, floor: float | None) -> tuple[Solution, Floats]:
+        """Also the Cholesky factor of the narrow columns, with the diagonal block taken out."""
+        known = np.empty(0, np.bool_) if usable is None else usable
+        rss, coef, kept, lower = _solve(self.diagonal, self.body, known, floor or self.floor)
+        return Solution(rss, coef, kept), lower[:-1, :-1]
 
     def spread(self, floor: float | None = None) -> Spread:
-        solution, n_wide = self.solve(floor=floor), len(self.diagonal)
+        (solution, lower), n_wide = self._factorise(None, floor), len(self.diagonal)
         own = np.divide(1, self.diagonal, out=np.zeros(n_wide), where=self.diagonal > 0)
         kept = solution.kept[n_wide:]
         # Each narrow column, less its part in the diagonal block, as a combination of all columns.
         basis = np.vstack([-own[:, None] * self.body[:n_wide, :-1], np.eye(len(kept))])
-        lower = solution.lower[:-1, :-1]
         root = basis[:, kept]
         if kept.any():
             root = solve_triangular(lower[np.ix_(kept, kept)], root.T, lower=True, check_finite=False).T
         null = basis[:, ~kept] - root @ lower[np.ix_(~kept, kept)].T
         return Spread(solution, np.concatenate([own, np.zeros(len(kept))]), root, null)
 
+    def profiled(self, levels: Ints, others: Ints) -> Gram:
+        gram, n_wide, last = self, len(self.diagonal), [len(self.body) - 1]
+        if n_wide > 0 and levels[0] == 0:
+            if n_wide > _DENSE_UP_TO:
+                order = np.concatenate([levels, others, last])
+                return Gram(self.diagonal, self.body[np.ix_(order, order[n_wide:] - n_wide)])
+            gram, n_wide = Gram(np.empty(0), self.dense()), 0
+        order = np.concatenate([others[n_wide:], levels, last]) - n_wide
+        matrix = _mirrored(_absorb(gram.diagonal, gram.body))[np.ix_(order, order)]
+        n_others = len(others) - n_wide
+        cholesky(matrix, np.full(n_others, self.floor))
+        return Gram(np.empty(0), _mirrored(matrix[n_others:, n_others:]))
 
-class Solution(NamedTuple):
-    rss: float
-    coef: Floats
-    kept: Bools
-    lower: Floats  # Cholesky factor of the narrow columns, with the diagonal block taken out
+    def by_group(self, columns: Ints) -> Floats:
+        return _by_group(self.diagonal, self.body, columns)
+
+    def within_factors(self) -> tuple[Floats, Floats]:
+        return self.diagonal, self.body
 
 
-class Spread(NamedTuple):
-    """A generalised inverse of X'WX, `diag(own) + root root'`, and a basis of its null space."""
-
-    solution: Solution
-    own: Floats
-    root: Floats
-    null: Floats
-
-    def covariance(self, columns: Ints) -> Floats:
-        root = self.root[columns]
-        return root @ root.T + np.diag(self.own[columns])
-
-
-def expand(coef: Floats, layout: Layout) -> Floats:
-    """From a candidate's coefficients to one per design column."""
-    return np.append(coef, 0.0)[layout.columns]
+def _mirrored(lower: Floats) -> Floats:
+    return np.where(np.tri(len(lower), dtype=np.bool_), lower, lower.T)
 
 
 @kernel
@@ -147,7 +168,7 @@ def back_substitute(lower: Floats) -> Floats:
 
 
 @kernel
-def absorb(diagonal: Floats, body: Floats) -> Floats:
+def _absorb(diagonal: Floats, body: Floats) -> Floats:
     """The lower triangle of the narrow columns' cross-products, with the diagonal block taken out."""
     n_wide, size = len(diagonal), body.shape[1]
     lower = np.zeros((size, size))
@@ -168,7 +189,7 @@ def _solve(
     diagonal: Floats, body: Floats, usable: Bools, floor: float
 ) -> tuple[float, Floats, Bools, Floats]:
     n_wide, narrow = len(diagonal), body.shape[1] - 1
-    lower, floors = absorb(diagonal, body), np.empty(narrow)
+    lower, floors = _absorb(diagonal, body), np.empty(narrow)
     for a in range(narrow):
         floors[a] = floor
         if len(usable):
@@ -206,3 +227,20 @@ def _reduce(diagonal: Floats, body: Floats, columns: Ints, n_wide: int, width: i
             for k in range(count):
                 new_body[row, target[k]] += body[i, source[k]]
     return new_diagonal, new_body
+
+
+@kernel
+def _by_group(diagonal: Floats, body: Floats, columns: Ints) -> Floats:
+    n, n_wide, width = len(columns), len(diagonal), 0
+    for column in columns:
+        width = max(width, column + 1)
+    cross = np.zeros((width + 1, n + 1))
+    for i in range(n + 1):
+        target, source = cross[columns[i] if i < n else width, n_wide:], body[i]
+        for a in range(len(source)):
+            target[a] += source[a]
+    for i in range(n_wide):
+        cross[columns[i], i] += diagonal[i]
+        for a in range(n_wide, n + 1):
+            cross[columns[a] if a < n else width, i] += body[i, a - n_wide]
+    return cross

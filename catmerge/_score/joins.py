@@ -5,13 +5,13 @@ import numpy as np
 from .._core.arrays import Floats, Ints
 from .._core.candidate import Candidate
 from .design import Design
-from .gram import Gram
+from .products import CrossProducts
 
 _BATCH = 2_000_000  # matrix entries
 
 
 def price_joins(
-    design: Design, quadratic: Gram, candidate: Candidate, pairs: dict[int, Ints]
+    design: Design, quadratic: CrossProducts, candidate: Candidate, pairs: dict[int, Ints]
 ) -> dict[int, tuple[Floats, Ints]]:
     """Per factor, the rise in the quadratic and the fall in rank from joining each pair of groups."""
     layout = design.layout(candidate)

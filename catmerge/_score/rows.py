@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .._core.arrays import Floats, Ints, kernel
+from .._core.arrays import Floats, Ints
+from .._core.kernel import kernel
 from .._core.threads import side_by_side
 from .design import Design, Layout
 from .gram import Gram

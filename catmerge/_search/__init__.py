@@ -1,1 +1,1 @@
-"""The searches. Each takes a Run, and leaves its choice there."""
+"""The searches. Each takes a Run, and yields ever better Outcomes; methods.py lists them."""

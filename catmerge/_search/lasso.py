@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import linalg
@@ -12,39 +14,45 @@ from .._core.arrays import Floats, Ints
 from .._core.candidate import Candidate
 from .._score.contract import Score
 from .._score.design import rest_of
-from .._score.gram import Gram
+from .._score.products import CrossProducts
 from ..errors import import_extra
-from .run import Move, Run
+from .moves import Move
+from .outcome import Outcome, Step
+from .run import Run
+from .trust import leeway
 
 MOST_LEVELS = 12  # "lasso" has a column for each of the 2^(K-1) - 1 ways to split K levels in two
 MOST_COLUMNS = 1000  # of the design, for either lasso
 N_FOLDS = 10
 _N_PENALTIES = 40
-_TRUSTED, _MOST_TRIES = 0.1, 5  # how far from its centre a quadratic is used, and how often one is renewed
+_FILTERS = threading.Lock()  # two threads inside catch_warnings would leave each other's filters behind
+_MOST_LEEWAY, _MOST_TRIES = 1.05, 5  # past which a quadratic is renewed, and how often for one penalty
 
 
-def lasso(run: Run, folds: list[np.ndarray], cumulative: bool) -> int:
-    """Choose a model, and return the number of columns selected, the unpenalised ones included."""
-    space, score, design = run.space, run.score, run.score.design
-    run.offer(base := run.visit(space.smallest), "start")
+def lasso(run: Run, folds: list[np.ndarray], cumulative: bool) -> Iterator[Outcome]:
+    """The columns that it counts include the unpenalised ones."""
+    space, score, design = run.space, run.rows, run.score.design
+    yield (found := Outcome.starting(run.visit(space.smallest)))
+    base = score.fit(space.smallest)
     free = np.flatnonzero(
         np.isin(design.term_of, [t for t in base.candidate.terms if not space.factors_of[t]])
     )
     dummies, owner = _dictionary(run, cumulative)
-    start = _Whitened(score.quadratic(base.fit), free)
+    start = _Whitened(score.quadratic(base), free)
     dummies = dummies * np.abs(_ridge(start, dummies, design.n_rows))
 
     top = np.abs((start.root @ dummies).T @ start.response).max(initial=0) / design.n_rows
     if top == 0:
-        return base.fit.rank
+        yield replace(found, n_columns=base.rank)
+        return
     penalties = top * np.geomspace(1, 1e-5, _N_PENALTIES)
     losses = np.zeros(len(penalties))
     for fold in folds:
         train, test = score.take(rest_of(fold)), score.take(fold)
-        path = _path(run, train, base.fit.coef, free, dummies, penalties)
+        path = _path(run, train, base.coef, free, dummies, penalties)
         losses += [test.deviance(coef) for coef, _ in path]
     chosen = int(np.nanargmin(losses))
-    *_, (_, weights) = _path(run, score, base.fit.coef, free, dummies, penalties[: chosen + 1])
+    *_, (_, weights) = _path(run, score, base.coef, free, dummies, penalties[: chosen + 1])
 
     selected = np.abs(weights) > 1e-10 * np.abs(weights).max()
     labels = []
@@ -56,8 +64,8 @@ def lasso(run: Run, folds: list[np.ndarray], cumulative: bool) -> int:
         )
     terms = space.closure(base.candidate.terms | set(owner[selected].tolist()))
     candidate = Candidate(terms, space.coarse).regroup(dict(enumerate(labels)))
-    run.path.append((Move("lasso"), run.visit(candidate, base.fit)))
-    return base.fit.rank + int(selected.sum())
+    found = found.then(Step(Move("lasso"), run.visit(candidate, base)))
+    yield replace(found, n_columns=base.rank + int(selected.sum()))
 
 
 def _dictionary(run: Run, cumulative: bool) -> tuple[Floats, Ints]:
@@ -69,7 +77,9 @@ def _dictionary(run: Run, cumulative: bool) -> tuple[Floats, Ints]:
         if space.factors_of[term]:
             rules = space.rules[space.factors_of[term][0]]
             n = rules.n_levels
-            if cumulative:
+            if rules.max_groups == 1:
+                own = np.zeros((n, 0))
+            elif cumulative:
                 own = np.argsort(rules.table.sequence)[:, None] >= np.arange(1, n)
             else:
                 own = np.arange(1, 2 ** (n - 1)) >> np.arange(n)[:, None] & 1
@@ -87,7 +97,7 @@ def _dictionary(run: Run, cumulative: bool) -> tuple[Floats, Ints]:
 class _Whitened:
     """A quadratic as a small regression, `|response - root @ coef|^2`, with the free columns profiled out."""
 
-    def __init__(self, quadratic: Gram, free: Ints) -> None:
+    def __init__(self, quadratic: CrossProducts, free: Ints) -> None:
         matrix = quadratic.dense()
         self.free, self.regression = free, linalg.pinvh(matrix[np.ix_(free, free)], rtol=1e-11) @ matrix[free]
         matrix = matrix - matrix[:, free] @ self.regression
@@ -127,7 +137,8 @@ def _path(
         problem = _Whitened(score.expansion(coef), free)
         for weights in _solve(problem.root @ dummies, problem.response, remaining).T:
             solution = problem.complete(dummies @ weights)
-            if not (score.is_quadratic or np.abs(solution - coef).max() < _TRUSTED or tries == _MOST_TRIES):
+            is_near = score.is_quadratic or leeway(solution - coef).max() < _MOST_LEEWAY
+            if not is_near and tries < _MOST_TRIES:
                 coef, tries = _towards(score, coef, solution), tries + 1
                 break
             remaining, tries = remaining[1:], 0
@@ -150,7 +161,7 @@ def _solve(x: Floats, y: Floats, penalties: Floats) -> Floats:
     width = np.abs(x).max()
     height = top / (1e6 * width * len(x))
     alphas = penalties / (width * height * len(x))
-    with warnings.catch_warnings():
+    with _FILTERS, warnings.catch_warnings():
         warnings.simplefilter("ignore", import_extra("sklearn.exceptions", "sklearn").ConvergenceWarning)
         knots, _, path = lars_path(
             x / width, y / height, alpha_min=alphas[-1], method="lasso", max_iter=20 * len(x)

@@ -10,7 +10,7 @@ from ..errors import RuleError
 from .run import Run
 
 
-def ordered_space(run: Run, names: list[str]) -> Space:
+def ordered_space(run: Run) -> Space:
     """The space in which each nominal factor is ordered by its unmerged estimates."""
     space, design = run.space, run.score.design
     # In an interaction a level has several effects; its main effect in the additive model ranks it.
@@ -26,10 +26,11 @@ def ordered_space(run: Run, names: list[str]) -> Space:
             block = design.blocks[term]
             levels, effects = block.levels[factor], fit.coef[design.span[term]][: block.n_cells]
             estimate = np.bincount(levels, effects) / np.bincount(levels)
-            own = replace(own, order=np.argsort(estimate, kind="stable"), special=own.special[:0])
+            order = np.argsort(estimate, kind="stable")
+            own = replace(own, order=order[~np.isin(order, own.alone)], special=own.alone)
         rules.append(own)
     try:
-        coarse = tuple(coarse_grouping(own, name) for own, name in zip(rules, names, strict=True))
+        coarse = tuple(coarse_grouping(own, name) for own, name in zip(rules, space.names, strict=True))
     except RuleError as error:
         raise RuleError(
             f"This method orders levels by their estimates. {error} Or use method='auto'."

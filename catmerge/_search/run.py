@@ -1,90 +1,78 @@
-"""One search in progress: what it has found, what it has proved, and whether to go on."""
+"""What every search works with: a score, a criterion, a space of models and a clock."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
-from .._core.arrays import Ints
 from .._core.candidate import Candidate, Fit
-from .._core.criterion import TIE, Criterion
+from .._core.criterion import Criterion
 from .._core.space import Space
-from .._score.contract import Score
+from .._score.contract import RowScore, Score
 from .._score.linear import LinearScore
+from .outcome import Trial
 
 
 class OutOfTime(Exception):
     """The user's time limit has passed."""
 
 
-class Trial(NamedTuple):
-    fit: Fit
-    value: float
-    admissible: bool
+class Clock:
+    """Counts work, and lets a watcher stop the search by raising OutOfTime."""
 
-    @property
-    def candidate(self) -> Candidate:
-        return self.fit.candidate
+    def __init__(self, watcher: Callable[[], None] | None = None) -> None:
+        self.work, self.watcher = 0.0, watcher
+        self.is_proving, self.proof_seconds = False, 0.0
+
+    def tick(self, work: float = 0.0) -> None:
+        self.work += work
+        if self.watcher is not None:
+            self.watcher()
+
+    @contextmanager
+    def proving(self) -> Iterator[None]:
+        self.is_proving, started = True, time.perf_counter()
+        try:
+            yield
+        finally:
+            self.is_proving = False
+            self.proof_seconds += time.perf_counter() - started
 
 
-class Move(NamedTuple):
-    """How one model came from another: `levels` of a factor joined, or left, the levels `partner`."""
-
-    kind: str
-    term: int | None = None
-    factor: int | None = None
-    levels: Ints | None = None
-    partner: Ints | None = None
-
-
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Run:
+    """`rows` scores the real response. `score` is the same, unless the criterion aims at a reference."""
+
     score: Score
+    rows: RowScore
     criterion: Criterion
     space: Space
     fit_largest: Callable[[], Fit]  # fits once, on first use
+    clock: Clock = field(default_factory=Clock)
     seed: int = 0
     effort: float = 1.0  # scales the number of restarts
-    deadline: float = np.inf
-    report: Callable[[Run], None] | None = None
-    path: list[tuple[Move, Trial]] = field(default_factory=list)
-    by_size: dict[int, Trial] = field(default_factory=dict)
-    bound: float = -np.inf
-    doubtful: bool = False  # a model that a proof needed did not converge
-    work: float = 0.0  # counted from sizes, in units of about a nanosecond
-    stage: str = "searching"
-
-    @property
-    def best(self) -> Trial:
-        return self.path[-1][1]
-
-    @property
-    def value(self) -> float:
-        return self.best.value if self.path and self.best.admissible else np.inf
-
-    @property
-    def proved(self) -> bool:
-        return self.bound >= self.value - 10 * TIE
+    checks_refit: bool = False  # monotone effects must hold in the fit to the rows too
+    by_size: dict[int, Trial] = field(default_factory=dict)  # the best admissible trial of each rank
 
     @property
     def largest(self) -> Fit:
         return self.fit_largest()
 
+    @property
+    def work(self) -> float:
+        return self.clock.work
+
     def tick(self, work: float = 0.0) -> None:
-        self.work += work
-        if self.report is not None:
-            self.report(self)
-        if self.path and time.perf_counter() > self.deadline:
-            raise OutOfTime
+        self.clock.tick(work)
 
     def fit(self, candidate: Candidate, near: Fit | None = None) -> Fit:
         self.tick()
         fit = self.score.fit(candidate, near)
-        self.work += self.score.cost(fit)
+        self.clock.work += self.score.cost(fit)
         return fit
 
     def visit(self, candidate: Candidate, near: Fit | None = None) -> Trial:
@@ -94,16 +82,15 @@ class Run:
         deviance = fit.deviance
         if self.criterion.leave_one_out and isinstance(self.score, LinearScore):
             deviance = self.score.press(fit)
-            self.work += self.score.design.n_rows * fit.rank * 10
-        value = self.criterion.misfit(deviance) + self.criterion.penalty(
-            fit.rank, self.space.n_groups(fit.candidate)
-        )
-        trial = Trial(fit, value, self._admits(fit))
-        if trial.admissible and value < (
-            self.by_size[fit.rank].value if fit.rank in self.by_size else np.inf
-        ):
+            self.clock.work += self.score.design.n_rows * fit.rank * 10
+        value = self.criterion.value(deviance, fit.rank, self.space.n_groups(fit.candidate))
+        trial = Trial(fit, value, self._admits(fit) and self._refit_admits(fit))
+        if trial.admissible and value < self.best_of_size(fit.rank):
             self.by_size[fit.rank] = trial
         return trial
+
+    def best_of_size(self, rank: int) -> float:
+        return self.by_size[rank].value if rank in self.by_size else np.inf
 
     def _admits(self, fit: Fit) -> bool:
         for factor in self.space.in_use(fit.candidate.terms):
@@ -114,28 +101,15 @@ class Run:
                 return False
         return True
 
+    def _refit_admits(self, fit: Fit) -> bool:
+        if not self.checks_refit:
+            return True
+        refit = self.rows.fit(fit.candidate, fit)
+        self.clock.work += self.rows.cost(refit)
+        return self._admits(refit)
+
     def effect_span(self, factor: int) -> slice:
         """The design columns of a factor's main effect."""
         term = self.space.main_effect[factor]
         assert term is not None
         return self.score.design.span[term]
-
-    def offer(self, trial: Trial, kind: str) -> bool:
-        """Take a trial as the best so far, if it is."""
-        better = not self.path or beats(trial, self.best)
-        if better:
-            self.path.append((Move(kind), trial))
-        return better
-
-
-def beats(trial: Trial, other: Trial) -> bool:
-    """Admissible wins, then the lower value, then in a tie the fewer groups and terms."""
-    if trial.admissible != other.admissible:
-        return trial.admissible
-    if abs(trial.value - other.value) > TIE:
-        return trial.value < other.value
-    return trial.value <= other.value + TIE / 100 and _bulk(trial.candidate) < _bulk(other.candidate)
-
-
-def _bulk(candidate: Candidate) -> int:
-    return len(candidate.terms) + sum(candidate.n_groups)

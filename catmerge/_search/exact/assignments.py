@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Floats, Ints, kernel
-from ..._core.criterion import Tariff, deviance_at
+from ..._core.arrays import Floats, Ints
+from ..._core.criterion import Objective, deviance_at
+from ..._core.kernel import kernel
 from ..._core.rules import ORDERED, RuleTable, admits, in_order
 
 PAUSED, LEAF, DONE = 0, 1, 2
@@ -188,12 +189,17 @@ def _along_order(
 
 @kernel
 def advance(
-    moments: Moments, branches: Branches, table: RuleTable, tariff: Tariff, cutoff: float, most_nodes: int
+    moments: Moments,
+    branches: Branches,
+    table: RuleTable,
+    objective: Objective,
+    cutoff: float,
+    most_nodes: int,
 ) -> tuple[int, int]:
     """Search on until a complete labelling is under the cutoff. Returns a status and the nodes used."""
     factor_of, labels, n_groups, groups, chosen, option, option_cost, n_options, cursor = branches
     effect, variance, null, start = moments.effect, moments.variance, moments.null, table.start
-    by_rank, by_groups, n, n_factors = tariff.by_rank, tariff.by_groups, len(labels), len(n_groups)
+    by_rank, by_groups, n, n_factors = objective.by_rank, objective.by_groups, len(labels), len(n_groups)
     nearest = np.empty(n)
     depth, joins, fresh = cursor[0], cursor[1], cursor[2]
     status, nodes = PAUSED, 0
@@ -212,7 +218,7 @@ def advance(
             fresh, nodes, extra = 0, nodes + 1, 0.0
             for factor in range(n_factors):
                 extra += by_groups[start[factor] + n_groups[factor] - 1]
-            room = deviance_at(tariff, cutoff - extra - by_rank[depth - joins]) - moments.rss[joins]
+            room = deviance_at(objective, cutoff - extra - by_rank[depth - joins]) - moments.rss[joins]
             if depth == min(_SHARD_DEPTH, (n - n_factors) // 2):
                 signature = 0
                 for i in range(n):
@@ -251,7 +257,7 @@ def advance(
             if n_groups[factor] < table.max_groups[factor]:
                 here = start[factor] + n_groups[factor] - 1
                 more = by_groups[here + 1] - by_groups[here] + by_rank[depth - joins + 1]
-                if deviance_at(tariff, cutoff - extra - more) > moments.rss[joins]:
+                if deviance_at(objective, cutoff - extra - more) > moments.rss[joins]:
                     option[depth, 0], option_cost[depth, 0], count = -1, np.inf, 1
             for g in range(n_open):
                 if groups[g, 1] == start[factor]:

@@ -15,6 +15,7 @@ import numpy as np
 from ..._core.arrays import Ints
 from ..._core.candidate import Candidate, Fit, renumber
 from ..._core.criterion import TIE
+from ..outcome import Trial
 from ..run import Run
 
 
@@ -25,8 +26,8 @@ class Node(NamedTuple):
     deviance: float  # a lower bound
 
 
-def explore(run: Run, cutoff: float, every_size: bool = False) -> Iterator[None]:
-    """Offer every model that could be under the cutoff and the best value, or best of its size."""
+def explore(run: Run, cutoff: float, every_size: bool = False) -> Iterator[Trial | None]:
+    """A tree, as levels.py defines it. With `every_size`, it tries all that could be best of their size."""
     space, root = run.space, run.largest
     unassigned = tuple(np.full(rules.n_levels, -1) for rules in space.rules)
     stack = [Node(space.smallest.terms, unassigned, root, root.deviance if root.converged else 0.0)]
@@ -40,11 +41,11 @@ def explore(run: Run, cutoff: float, every_size: bool = False) -> Iterator[None]
         elif (choice := _farthest_level(run, node)) is not None:
             children = _assign(run, node, *choice, cutoff)
         else:
-            run.doubtful |= not node.relaxed.converged
-            run.offer(run.judge(node.relaxed), "proof")
+            yield (trial := run.judge(node.relaxed))
+            cutoff = min(cutoff, trial.value) if trial.admissible else cutoff
             continue
         stack += children
-        yield
+        yield None
 
 
 def _least_size(run: Run, node: Node) -> tuple[int, list[int]]:
@@ -66,10 +67,9 @@ def _promising(run: Run, node: Node, cutoff: float, every_size: bool) -> bool:
     rank, n_groups = _least_size(run, node)
     misfit = run.criterion.misfit(node.deviance)
     if not every_size:
-        return misfit + run.criterion.penalty(rank, n_groups) < min(cutoff, run.value) - TIE
+        return misfit + run.criterion.penalty(rank, n_groups) < cutoff - TIE
     return any(
-        misfit + run.criterion.penalty(size, n_groups)
-        < (run.by_size[size].value - TIE if size in run.by_size else np.inf)
+        misfit + run.criterion.penalty(size, n_groups) < run.best_of_size(size) - TIE
         for size in range(rank, node.relaxed.rank + 1)
     )
 

@@ -8,26 +8,29 @@ from functools import partial
 import numpy as np
 
 from ..._core.arrays import Floats, Ints
-from ..._core.criterion import TIE, Tariff
+from ..._core.criterion import TIE, Objective
 from ..._core.rules import GRAPH, RuleTable
 from ..._core.threads import n_threads, side_by_side
-from ..profile import Profile
+from .. import budgets
+from ..additive.profile import Profile
+from ..outcome import Trial
 from ..run import Run
 from .assignments import DONE, LEAF, advance, new_tree
 
+Tree = Callable[[float], Iterator[Trial | None]]  # tries each model that may be under a cutoff; None pauses
+
 MOST_LEVELS = 520  # a tree may hold levels^3 / 4 variances
-_LONG_AFTER = 3e8  # of work in the run, after which trees are shared among threads
 
 
 def leaves(
     run: Run,
     table: RuleTable,
-    tariff: Tariff,
+    objective: Objective,
     moments: tuple[Floats, Floats, Floats, float],
     cutoff: Callable[[], float],
     shards: int = 1,
 ) -> Iterator[Ints | None]:
-    """Each complete labelling whose tariff is under the cutoff, and None at each pause.
+    """Each complete labelling whose objective is under the cutoff, and None at each pause.
 
     `moments` are the unmerged effects, their covariance, its null directions, and the RSS.
     """
@@ -35,41 +38,42 @@ def leaves(
     node_cost, batch = 150 + 6 * table.start[-1] + table.ruled.any() * (200 + 10 * len(table.link)), 500
 
     def step(under: float, nodes: int, tree: tuple) -> tuple[int, int]:
-        return advance(tree[0], tree[1], table, tariff, under, nodes)
+        return advance(tree[0], tree[1], table, objective, under, nodes)
 
     while trees:
         outcomes = side_by_side(partial(step, cutoff(), batch), trees)
         run.tick(10_000 + node_cost * sum(nodes for _, nodes in outcomes))
-        batch = min(2 * batch, int((5e6 if shards == 1 else 5e7) / node_cost))
+        batch = min(2 * batch, int(budgets.BETWEEN_TICKS / (10 if shards == 1 else 1) / node_cost))
         for (_, branches), (status, _) in zip(trees, outcomes, strict=True):
             if status != DONE:
                 yield branches.labels.copy() if status == LEAF else None
         trees = [tree for tree, (status, _) in zip(trees, outcomes, strict=True) if status != DONE]
 
 
-def plant(run: Run, profile: Profile, threaded: bool = False) -> Callable[[float], Iterator[None]] | None:
+def build_tree(run: Run, profile: Profile, threaded: bool = False) -> Tree | None:
     """The tree for an additive problem, or None where this search does not apply."""
     n = profile.n_levels
     if n > MOST_LEVELS:
         return None
-    spread = profile.gram.spread(profile.floor)
+    spread = profile.products.spread(profile.floor)
     null = unidentified(profile, spread.null)
     # Groups are counted in place of the rank. That is sound because redundant groups can always be
     # joined for free, unless a rule forbids it.
     if null.shape[1] and any(len(r.apart) or r.monotone or r.shape == GRAPH for r in profile.rules):
         return None
-    tariff = run.criterion.tariff(profile.factors, profile.other_rank)
+    objective = run.criterion.objective(profile.factors, profile.other_rank)
     moments = spread.solution.coef[:n], spread.covariance(np.arange(n)), null, spread.solution.rss
 
-    def explore(cutoff: float) -> Iterator[None]:
+    def explore(cutoff: float) -> Iterator[Trial | None]:
         def under() -> float:
-            return min(cutoff, run.value) - TIE - run.criterion.constant
+            return cutoff - TIE - run.criterion.constant
 
-        shards = n_threads() if threaded and run.work > _LONG_AFTER else 1
-        for labels in leaves(run, profile.table, tariff, moments, under, shards):
-            if labels is not None:
-                run.offer(run.visit(profile.candidate_of(labels)), "proof")
-            yield
+        shards = n_threads() if threaded and run.work > budgets.BEFORE_THREADS else 1
+        for labels in leaves(run, profile.table, objective, moments, under, shards):
+            trial = None if labels is None else run.visit(profile.candidate_of(labels))
+            if trial is not None and trial.admissible:
+                cutoff = min(cutoff, trial.value)
+            yield trial
 
     return explore
 

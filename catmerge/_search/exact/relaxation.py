@@ -14,11 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core.arrays import Floats
+from ..._core.candidate import Fit
 from ..._core.criterion import deviance_at, misfit
 from ..._core.rules import ORDERED, Rules
-from ..profile import Profile
+from ..additive.profile import Profile
+from ..additive.segments import Points, Segmentations, is_exact, segment
+from ..outcome import Outcome, Proof
 from ..run import Run
-from ..segments import Ladder, Points, climb_ladder, is_exact
 from . import levels
 from .sieve import Piece, sieve
 
@@ -30,87 +32,85 @@ class Minorant(NamedTuple):
 
     base: float
     points: list[Points]
-    ladders: list[Ladder]
+    segmented: list[Segmentations]
 
 
 class Relaxation:
-    def __init__(self, run: Run, profile: Profile, share: float, least_rss: float) -> None:
+    def __init__(self, run: Run, best: Fit, profile: Profile, share: float, least_rss: float) -> None:
         self.run, self.profile, self.weight, self.least_rss = run, profile, share * profile.weight, least_rss
-        self.tariff = run.criterion.tariff(profile.factors, profile.other_rank)
+        self.objective = run.criterion.objective(profile.factors, profile.other_rank)
         self.rules = [_loosened(rules) for rules in profile.rules]
         # The penalty by rank is convex, so its tangent at the best model separates by factor too.
-        by_rank = self.tariff.by_rank
-        at = max(0, min(run.best.fit.rank - profile.other_rank, int(np.isfinite(by_rank).sum()) - 2))
+        by_rank = self.objective.by_rank
+        at = max(0, min(best.rank - profile.other_rank, int(np.isfinite(by_rank).sum()) - 2))
         step = by_rank[at + 1] - by_rank[at] if np.isfinite(by_rank[at + 1]) else 0.0
         self.constant = run.criterion.constant + by_rank[at] - at * step
         self.prices = [
-            self.tariff.by_groups[part] + step * np.arange(part.stop - part.start) for part in profile.parts
+            self.objective.by_groups[part] + step * np.arange(part.stop - part.start)
+            for part in profile.parts
         ]
 
     def minorant(self, effects: Floats) -> Minorant | None:
         profile, n = self.profile, self.profile.n_levels
-        gradient = profile.gram.gradient(effects)
-        rss = profile.gram.body[-1, -1] - effects @ (profile.gram.body[:-1, -1] + gradient)
+        gradient, rss = profile.products.gradient(effects), profile.products.rss(effects)
         target = effects[:n] + gradient[:n] / self.weight
         points = [Points(self.weight[part], target[part]) for part in profile.parts]
         steepest = self.run.criterion.slope(self.least_rss)
-        ladders = [
-            climb_ladder(rules, own, price / steepest, self.run.tick)
+        segmented = [
+            segment(rules, own, price / steepest, self.run.tick)
             for rules, own, price in zip(self.rules, points, self.prices, strict=True)
         ]
         base = rss - gradient[:n] @ (gradient[:n] / self.weight)
-        return Minorant(base, points, ladders) if all(ladder.complete for ladder in ladders) else None
+        return Minorant(base, points, segmented) if all(runs.complete for runs in segmented) else None
 
-    def knots(self) -> Floats:
+    def knots(self, found: Outcome) -> Floats:
         """Values of the RSS, from the least to the most that could beat the best model."""
-        most = deviance_at(self.tariff, self.run.value - self.constant)
+        most = deviance_at(self.objective, found.value - self.constant)
         grid = np.geomspace(self.least_rss, max(most, self.least_rss) * (1 + 1e-9), _CHORDS)
-        return np.unique(np.append(grid, np.clip(self.run.best.fit.deviance, grid[0], grid[-1])))
+        return np.unique(np.append(grid, np.clip(found.best.fit.deviance, grid[0], grid[-1])))
 
     def along(self, minorant: Minorant, low: float, high: float) -> Piece:
         """The bound on models with an RSS in a range, where the concave misfit is above its chord."""
         slope = self.run.criterion.slope(low)
-        if self.tariff.logarithmic:
+        if self.objective.logarithmic:
             slope *= np.log1p((high - low) / low) * low / (high - low)
         totals = [
-            slope * ladder.costs + price[: len(ladder.costs)]
-            for ladder, price in zip(minorant.ladders, self.prices, strict=True)
+            slope * runs.costs + price[: len(runs.costs)]
+            for runs, price in zip(minorant.segmented, self.prices, strict=True)
         ]
-        fixed = self.constant + misfit(self.tariff, low) + slope * (minorant.base - low)
+        fixed = self.constant + misfit(self.objective, low) + slope * (minorant.base - low)
         return Piece(fixed + sum(own.min() for own in totals), slope, minorant.points, self.prices, totals)
 
 
-def tighten(run: Run, profile: Profile, limit: float) -> None:
-    """Raise the run's bound, and prove its best model if the sieve can within the limit on work."""
-    narrow = profile.gram.body.shape[1]
-    work = narrow**2 * len(profile.gram.body) / 4
-    if run.work + work > limit or not np.isfinite(run.value):
-        return
+def tighten(run: Run, found: Outcome, profile: Profile, limit: float) -> Proof:
+    """Raise the bound, and prove the best model if the sieve can within the limit on work."""
+    work = profile.products.spread_cost
+    if run.work + work >= limit or not np.isfinite(found.value):
+        return found
     run.tick(work)
     share, least_rss = _diagonal_share(profile)
     if share <= 0 or least_rss <= run.criterion.floor:
-        return
-    relaxation = Relaxation(run, profile, share, least_rss)
-    state = profile.load(profile.columns_of(run.best.candidate))
+        return found
+    relaxation = Relaxation(run, found.best.fit, profile, share, least_rss)
+    state = profile.load(profile.columns_of(found.best.candidate))
     effects, pieces = state.coef[state.columns], []
     for turn in range(_ROUNDS):
         if (minorant := relaxation.minorant(effects)) is None:
-            return
-        by_range = {ends: relaxation.along(minorant, *ends) for ends in pairwise(relaxation.knots())}
+            return found
+        by_range = {ends: relaxation.along(minorant, *ends) for ends in pairwise(relaxation.knots(found))}
         weakest = min(by_range.values(), key=lambda piece: piece.bound)
-        run.bound = max(run.bound, min(weakest.bound, run.value))
-        if run.proved or run.work > limit:
-            return
-        still_open = [ends for ends, piece in by_range.items() if piece.bound < run.value]
+        yield (found := found.bounded(weakest.bound))
+        if found.proved or run.work > limit:
+            return found
+        still_open = [ends for ends, piece in by_range.items() if piece.bound < found.value]
         pieces.append(relaxation.along(minorant, still_open[0][0], still_open[-1][1]))
         # Lean the point of contact towards the grouping that holds the bound down.
-        rungs = zip(minorant.ladders, weakest.totals, profile.rules, strict=True)
-        labels = [ladder.labels(int(own.argmin()) + 1, rules.n_levels) for ladder, own, rules in rungs]
+        parts = zip(minorant.segmented, weakest.totals, profile.rules, strict=True)
+        labels = [runs.labels(int(own.argmin()) + 1, rules.n_levels) for runs, own, rules in parts]
         state = profile.load(profile.columns(labels))
-        run.offer(run.visit(profile.candidate_of(state.columns)), "proof")
+        yield (found := found.offer(run.visit(profile.candidate_of(state.columns)), "proof"))
         effects += (state.coef[state.columns] - effects) / (turn + 3)
-    if sieve(run, profile, max(pieces, key=lambda piece: piece.bound), limit):
-        run.bound = run.value
+    return (yield from sieve(run, found, profile, max(pieces, key=lambda piece: piece.bound), limit))
 
 
 def _loosened(rules: Rules) -> Rules:
@@ -127,7 +127,8 @@ def _diagonal_share(profile: Profile) -> tuple[float, float]:
 
     It is one over the top eigenvalue of the centred effects' covariance, in units of their weights.
     """
-    spread, n_wide = profile.gram.spread(profile.floor), len(profile.gram.diagonal)
+    spread = profile.products.spread(profile.floor)
+    n_wide = np.count_nonzero(spread.own)
     if levels.unidentified(profile, spread.null).shape[1]:
         return 0.0, 0.0
     blocks = []

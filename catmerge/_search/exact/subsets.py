@@ -8,19 +8,23 @@ covariance are carried down.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.arrays import Floats, Ints, kernel
+from ..._core.arrays import Floats, Ints
 from ..._core.candidate import Candidate
+from ..._core.kernel import kernel
 from ..._score.design import Layout
-from ..._score.gram import cholesky
+from ..._score.gram import Gram, cholesky
+from ..outcome import Trial
 from ..run import Run
+from .levels import Tree
 
 MOST_TERMS = 62  # sets of terms are bits of one integer
 _MOST_COLUMNS = 500
+_N_FREE, _NEXT_CHILD, _SIZE, _PRESENT, _NEEDED, _LEAST_SIZE = range(6)  # a node's frame
 
 
 class Stack(NamedTuple):
@@ -30,14 +34,14 @@ class Stack(NamedTuple):
     term: Ints  # (depth, terms) the free terms, dearest first
     first: Ints  # (depth, terms) the first column of each
     cost: Floats  # (depth, terms)
-    frame: Ints  # by depth: free terms, next child, size, terms present, terms needed, least size
+    frame: Ints  # (depth, 6), in the columns named above
     rss: Floats
     best_rss: Floats
     best_terms: Ints
     cursor: Ints
 
 
-def plant(run: Run) -> Callable[[float], Iterator[None]] | None:
+def build_tree(run: Run) -> Tree | None:
     """The tree for a choice of terms alone, or None where a term's rank depends on its company."""
     space, design = run.space, run.score.design
     base = space.smallest.terms
@@ -48,7 +52,7 @@ def plant(run: Run) -> Callable[[float], Iterator[None]] | None:
         [np.arange(design.width)[design.span[term]] for term in [*sorted(base), *optional]]
     )
     gram = run.score.quadratic(run.largest)
-    dense = type(gram)(np.empty(0), gram.dense()).reduce(Layout(np.argsort(order), 0, design.width))
+    dense = Gram(np.empty(0), gram.dense()).reduce(Layout(np.argsort(order), 0, design.width))
     spread = dense.spread(gram.floor)
     owner = np.where(spread.solution.kept, design.term_of[order], -1)
     widths = np.array([np.count_nonzero(owner == term) for term in optional])
@@ -66,7 +70,7 @@ def plant(run: Run) -> Callable[[float], Iterator[None]] | None:
     for width in widths:
         reachable[width:] |= reachable[:-width].copy()
 
-    def explore(cutoff: float) -> Iterator[None]:
+    def explore(cutoff: float) -> Iterator[Trial | None]:
         n, m = len(optional), len(columns)
         stack = Stack(
             np.zeros((n + 1, m + 1, m + 1)), np.zeros((n + 1, n), np.int64), np.zeros((n + 1, n), np.int64),
@@ -80,14 +84,17 @@ def plant(run: Run) -> Callable[[float], Iterator[None]] | None:
         stack.term[0], stack.first[0] = np.arange(n), np.cumsum(widths) - widths
         stack.frame[0] = n, -1, m, (1 << n) - 1, 0, 0
         stack.best_rss[m], stack.best_terms[m] = spread.solution.rss, (1 << n) - 1
-        try:
-            while not _advance(stack, widths, needs, 20_000):
+        tried, finished = {-1}, False
+        while not finished:
+            finished = _advance(stack, widths, needs, 20_000)
+            for bits in stack.best_terms.tolist():
+                if bits not in tried:
+                    tried.add(bits)
+                    terms = base | {term for k, term in enumerate(optional) if bits >> k & 1}
+                    yield run.judge(run.score.fit(Candidate(terms, ())))
+            if not finished:
                 run.tick(20_000 * 500)
-                yield
-        finally:
-            for bits in stack.best_terms[stack.best_terms >= 0].tolist():
-                terms = base | {term for k, term in enumerate(optional) if bits >> k & 1}
-                run.offer(run.judge(run.score.fit(Candidate(terms, ()))), "proof")
+                yield None
 
     return explore
 
@@ -100,8 +107,8 @@ def _advance(stack: Stack, widths: Ints, needs: Ints, most_nodes: int) -> bool:
     for _ in range(most_nodes):
         moments, frame = stack.moments[depth], stack.frame[depth]
         term, first, cost = stack.term[depth], stack.first[depth], stack.cost[depth]
-        n_free, size, present = frame[0], frame[2], frame[3]
-        if frame[1] < 0:
+        n_free, size, present = frame[_N_FREE], frame[_SIZE], frame[_PRESENT]
+        if frame[_NEXT_CHILD] < 0:
             for i in range(n_free):
                 own, at = term[i], first[i]
                 rise = (
@@ -121,19 +128,19 @@ def _advance(stack: Stack, widths: Ints, needs: Ints, most_nodes: int) -> bool:
                     term[slot], first[slot], cost[slot] = term[slot - 1], first[slot - 1], cost[slot - 1]
                     slot -= 1
                 term[slot], first[slot], cost[slot] = own, at, rise
-            frame[1], frame[5] = n_free - 1, size - widths[term[n_free - 1]]
+            frame[_NEXT_CHILD], frame[_LEAST_SIZE] = n_free - 1, size - widths[term[n_free - 1]]
 
         # Children go from the cheapest drop up, which sets good records early. The last has no subtree.
         child, needed = -1, 0
-        while frame[1] > 0 and child < 0:
-            frame[1] -= 1
-            i = frame[1]
-            frame[5] -= widths[term[i]]
+        while frame[_NEXT_CHILD] > 0 and child < 0:
+            frame[_NEXT_CHILD] -= 1
+            i = frame[_NEXT_CHILD]
+            frame[_LEAST_SIZE] -= widths[term[i]]
             hopeful, rss = False, stack.rss[depth] + cost[i]
-            for smaller in range(frame[5], size - widths[term[i]]):
+            for smaller in range(frame[_LEAST_SIZE], size - widths[term[i]]):
                 hopeful |= rss < best_rss[smaller]
             if hopeful:
-                needed = frame[4]
+                needed = frame[_NEEDED]
                 for k in range(i):
                     needed |= needs[term[k]]
                 child = i if needed & ~(present ^ (1 << term[i])) == 0 else -1
@@ -164,8 +171,8 @@ def _advance(stack: Stack, widths: Ints, needs: Ints, most_nodes: int) -> bool:
         stack.rss[depth + 1] = stack.rss[depth] + cost[child]
         depth += 1
         after = stack.frame[depth]
-        after[0], after[1], after[2] = n_free - child - 1, -1, size - width
-        after[3], after[4] = present ^ (1 << term[child]), needed
+        after[_N_FREE], after[_NEXT_CHILD], after[_SIZE] = n_free - child - 1, -1, size - width
+        after[_PRESENT], after[_NEEDED] = present ^ (1 << term[child]), needed
     stack.cursor[0] = depth
     return False
 

@@ -1,0 +1,1 @@
+"""The kinds of model and their families: all that depends on which one is fitted."""

@@ -1,0 +1,174 @@
+"""Evaluating a formula's factors on the whole frame, before any row is dropped."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from patsy import PatsyError
+
+from .._formula import syntax
+from .._formula.column import Column, is_box, is_categorical, read_column
+from .._formula.formula import Factor, as_numbers, raw_value
+from .._formula.grouping import Grouping
+from .._formula.learning import is_ordered, learn
+from .._formula.options import Options
+from ..errors import CatmergeError
+from .source import Source, check_aligned
+
+_LONGEST_NAME = 36
+
+
+@dataclass(frozen=True, eq=False)
+class Numeric:
+    code: str
+    name: str
+    values: np.ndarray  # (rows, columns)
+
+    @property
+    def missing(self) -> np.ndarray:
+        return np.isnan(self.values).any(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Categorical:
+    """`options` is None unless the factor is a Merge; `code` is then the code inside it.
+
+    `column` holds the levels, which for bands are not the `values`.
+    """
+
+    code: str
+    name: str
+    column: Column
+    options: Options | None
+    grouping: Grouping  # as the formula gives it
+    codes: np.ndarray  # each row's group, or -1
+    values: Column
+
+    @classmethod
+    def of(
+        cls, code: str, name: str, values: Column, options: Options | None, weight: np.ndarray | None = None
+    ) -> Categorical:
+        grouping = learn(values, options or Options(), weight=weight)
+        column = grouping.read(values)
+        return cls(code, name, column, options, grouping, grouping.numbers(column)[column.codes], values)
+
+    def cut_on(self, weight: np.ndarray) -> Categorical:
+        """With any cuts placed by rows that count this many times each."""
+        is_learnt = self.options is not None and not isinstance(self.options.bins, list | None)
+        return Categorical.of(self.code, self.name, self.values, self.options, weight) if is_learnt else self
+
+    @property
+    def missing(self) -> np.ndarray:
+        return self.codes < 0
+
+    @property
+    def variable(self) -> str:
+        return self.column.name
+
+    @property
+    def is_ordered(self) -> bool:
+        return is_ordered(self.column, self.options or Options())
+
+    def wrapped(self) -> Categorical:
+        return replace(self, name=_merge_name(self.code), options=Options())
+
+
+Evaluated = Numeric | Categorical
+
+
+def _merge_name(code: str) -> str:
+    name = f"Merge({code})"
+    return (
+        name
+        if len(name) <= _LONGEST_NAME or not code.startswith("C(")
+        else f"Merge(C({syntax.data_code(code)}))"
+    )
+
+
+def evaluate(code: str, source: Source) -> Evaluated:
+    env, name = source.formula.env, source.formula.names.get(code, code)
+    options = None
+    if merge := syntax.split_merge(code, env):
+        code, arguments = merge
+        name = _merge_name(code)
+        options = Options()
+        if arguments:
+            shown = f"Merge({code}, {arguments})"
+            options = raw_value(f"_options({arguments})", env | {"_options": Options.of}, source.frame, shown)
+    value = raw_value(code, env, source.frame)
+    if options is None and not is_categorical(value):
+        values = np.asarray(as_numbers(value), float)
+        _check_length(name, values, source)
+        check_aligned(name, value, source.frame)
+        return Numeric(code, name, values.reshape(len(values), -1))
+    column = replace(read_column(value), name=syntax.variable_name(code))
+    _check_length(name, column.codes, source)
+    check_aligned(name, value.data if is_box(value) else value, source.frame)
+    if options is None and not is_box(value) and not column.declared:
+        _check_not_numbers(column)
+    return Categorical.of(code, name, column, options)
+
+
+def _check_not_numbers(column: Column) -> None:
+    """Patsy would make a factor of numbers held as objects. A few whole ones may be meant as such."""
+    kind = pd.api.types.infer_dtype(column.levels)
+    if kind in ("floating", "mixed-integer-float", "decimal") or (
+        kind == "integer" and len(column.levels) > 20
+    ):
+        raise CatmergeError(
+            f"{column.name} holds numbers as Python objects, so it would be taken for a factor. Convert it "
+            f"with pd.to_numeric, or write C({column.name})."
+        )
+
+
+def check_row_by_row(factor: Categorical, source: Source) -> None:
+    """Refuse levels that depend on the other rows, as pd.qcut's do: predictions would then vary too."""
+    if syntax.data_code(factor.code) != factor.variable or factor.variable.isidentifier():
+        return
+    values, evaluator = factor.values, Factor(factor.code, source.formula.env)
+    codes, first_rows = np.unique(values.codes, return_index=True)
+    for row in {*first_rows[codes >= 0][:2].tolist(), *first_rows[codes >= 0][-1:].tolist()}:
+        try:
+            alone = read_column(evaluator.raw(source.frame.iloc[[row]], source.frame))
+        except PatsyError:
+            alone = None
+        if alone is None or (
+            len(alone.codes) == 1 and alone.observed() != [values.levels[values.codes[row]]]
+        ):
+            raise CatmergeError(
+                f"The level that {factor.variable} gives a row depends on the other rows, so new data would "
+                "be cut differently. Write Merge(x, bins=...) to cut a number, or make this a column."
+            )
+
+
+def _check_length(name: str, values: np.ndarray, source: Source) -> None:
+    if values.shape[:1] != (len(source.frame),):
+        raise CatmergeError(
+            f"{name} has {values.size:,} values for {len(source.frame):,} rows. Make it a column."
+        )
+
+
+def event_of(left: dict[str, Evaluated]) -> str | None:
+    """What a boolean or text response makes the event. In statsmodels that is its first level."""
+    first = next(iter(left.values()))
+    return f"{first.name} == {first.grouping.groups[0][0]!r}" if isinstance(first, Categorical) else None
+
+
+def response_matrix(left: tuple[syntax.TermCodes, ...], factors: dict[str, Evaluated]) -> np.ndarray:
+    """The left-hand side as patsy codes it: a categorical one has a column for each level."""
+    parts = []
+    for term in left:
+        if len(term) != 1:
+            raise CatmergeError("The response must be one column, or successes + failures.")
+        factor = factors[term[0]]
+        if isinstance(factor, Numeric):
+            parts.append(factor.values)
+        elif len(factor.grouping.groups) == 2:
+            parts.append(np.vstack([np.eye(2), [np.nan, np.nan]])[factor.codes])
+        else:
+            raise CatmergeError(
+                f"The response {factor.name} is categorical, and not with two levels. Make it numeric."
+            )
+    return np.hstack(parts)

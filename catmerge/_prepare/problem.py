@@ -1,0 +1,72 @@
+"""A search problem, as arrays alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._core.candidate import Candidate
+from .._core.feasible import coarse_grouping
+from .._core.space import Space
+from .._families.likelihood import likelihood_of
+from .._families.response import Response
+from .._score.contract import RowScore
+from .._score.design import Design
+from .._score.glm import GLMScore
+from .._score.linear import LinearScore
+from .._score.rows import predict
+from .read_rules import size_shares
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """All that a search needs, with no frame or formula, so that it is cheap to send to a worker."""
+
+    design: Design
+    response: Response
+    bare_space: Space  # without the parts that depend on the rows
+    level_codes: list[np.ndarray]  # per searched factor, each row's level
+    minimums: list[dict[str, float]]
+    has_fixed: bool  # some Merge factor is not searched
+
+    def take(self, part: np.ndarray, shrink: bool = False) -> Problem:
+        """The problem on each row's share in a part. `shrink` scales the minimums with it."""
+        rows, response = np.flatnonzero(part), self.response.take(part)
+        share = response.n_obs / self.response.n_obs if shrink else 1.0
+        wanted = [
+            {rule: least * (1 if rule == "min_share" else share) for rule, least in own.items()}
+            for own in self.minimums
+        ]
+        return Problem(
+            self.design.take(rows),
+            response,
+            self.bare_space,
+            [own[rows] for own in self.level_codes],
+            wanted,
+            self.has_fixed,
+        )
+
+    def space(self) -> Space:
+        rules = tuple(
+            replace(own, sizes=size_shares(wanted, codes, self.response, own.n_levels, own.alone))
+            for own, wanted, codes in zip(self.bare_space.rules, self.minimums, self.level_codes, strict=True)
+        )
+        return replace(
+            self.bare_space, rules=rules, coarse=tuple(map(coarse_grouping, rules, self.bare_space.names))
+        )
+
+    def score(self) -> RowScore:
+        response, design = self.response, self.design
+        if not response.is_linear:
+            return GLMScore(design, likelihood_of(response))
+        y = response.y if response.offset is None else response.y - response.offset
+        # What every model fits can come out of the response first, so that it costs no digits later.
+        common = frozenset(term for term in self.bare_space.locked if not design.blocks[term].levels)
+        if any(not design.blocks[term].numerics for term in common):
+            y = y - np.average(y, weights=response.prior)
+        score = LinearScore(design, y, response.prior)
+        base = score.fit(Candidate(common, ()))
+        if base.deviance < 1e-4 * score.products.total:
+            return LinearScore(design, y - predict(design, base.coef), response.prior)
+        return score

@@ -1,0 +1,176 @@
+"""The terms on offer: the formula, its scope, and the hierarchy among them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._formula import syntax
+from .._formula.options import Options
+from .._formula.syntax import TermCodes
+from ..errors import CatmergeError, suggest
+from .factors import Categorical, Evaluated
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Lists of terms, by their factors' code."""
+
+    start: list[TermCodes]
+    lower: list[TermCodes]
+    upper: list[TermCodes]
+
+    @property
+    def codes(self) -> list[str]:
+        return list(dict.fromkeys(code for term in self.start + self.lower + self.upper for code in term))
+
+
+def read_scope(start: list[TermCodes], scope: Any, all_may_go: bool) -> Scope:
+    if scope is None:
+        return Scope(start, [] if all_may_go else start, [])
+    if not isinstance(scope, Mapping):
+        scope = {"upper": scope}
+    for key in scope.keys() - {"lower", "upper"}:
+        raise CatmergeError(f"scope has the key {key!r}. {suggest(key, ['lower', 'upper'])}")
+    return Scope(start, *(scope_terms(scope.get(key), start) for key in ("lower", "upper")))
+
+
+def scope_terms(text: Any, current: list[TermCodes]) -> list[TermCodes]:
+    if isinstance(text, list | tuple) and all(isinstance(term, str) for term in text):
+        text = " + ".join(text) or None
+    if text is None:
+        return []
+    if not isinstance(text, str):
+        raise CatmergeError(f"A scope is a formula, or {{'lower': formula, 'upper': formula}}, not {text!r}.")
+    syntax.refuse_caret(text)
+    return syntax.parse_scope(text, current)
+
+
+def unify(scope: Scope, factors: dict[str, Evaluated], searching: bool) -> dict[str, str]:
+    """For each factor's code, the one spelling that stands for it, so that a variable has one grouping."""
+    in_model = {code for term in scope.start for code in term}
+    chosen: dict[str, str] = {}
+    categorical = {code: f for code in scope.codes if isinstance(f := factors[code], Categorical)}
+    for code, factor in sorted(
+        categorical.items(), key=lambda item: not (item[1].options and item[1].options.given())
+    ):
+        if factor.options is not None:
+            first = categorical[chosen.setdefault(factor.variable, code)]
+            if factor.options.given() and factor.options != first.options:
+                raise CatmergeError(
+                    f"{factor.variable} is in two Merge terms with different arguments, but a factor has one "
+                    "grouping. Give the arguments once, or the same in both."
+                )
+    spelling = {code: code for code in scope.codes}
+    for code, factor in categorical.items():
+        merge = chosen.get(factor.variable, code)
+        is_searched = searching and not getattr(categorical[merge].options, "fixed", False)
+        if factor.options is not None or code not in in_model or is_searched:
+            spelling[code] = merge
+    return spelling
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    """The numbered terms and searched factors of a problem."""
+
+    terms: list[TermCodes]
+    factors: dict[str, Evaluated]
+    searched: list[str]
+    start: frozenset[int]
+    lower: frozenset[int]
+    intercept: bool  # in the formula; term 0 may also be a constant that other terms span
+    wrapped: list[str]  # variables treated as Merge terms unasked
+
+    def searched_factor(self, number: int) -> Categorical:
+        factor = self.factors[self.searched[number]]
+        assert isinstance(factor, Categorical)
+        return factor
+
+    @cached_property
+    def variables(self) -> list[str]:
+        return [self.searched_factor(j).variable for j in range(len(self.searched))]
+
+    @property
+    def has_bands(self) -> bool:
+        return any(isinstance(own, Categorical) and own.grouping.bands for own in self.factors.values())
+
+    def cut_on(self, weight: np.ndarray) -> Catalogue:
+        """With any cuts placed by rows that count this many times each."""
+        cut = {code: own.cut_on(weight) for code, own in self.factors.items() if isinstance(own, Categorical)}
+        return replace(self, factors=self.factors | cut)
+
+    def name(self, term: TermCodes) -> str:
+        return ":".join(self.factors[code].name for code in term) or "1"
+
+    def needs(self, hierarchy: str) -> tuple[frozenset[int], ...]:
+        """Per term, the others that divide it: as sets of factors, or if "strong" as products of powers."""
+        if hierarchy == "none":
+            return (frozenset(),) * len(self.terms)
+        sets = [frozenset(term) for term in self.terms]
+        products = [self._product(term) for term in self.terms] if hierarchy == "strong" else sets
+        return tuple(
+            frozenset(
+                u
+                for u, (part, divisor) in enumerate(zip(sets, products, strict=True))
+                if part and (part < own or divisor < product)
+            )
+            for own, product in zip(sets, products, strict=True)
+        )
+
+    def _product(self, term: TermCodes) -> frozenset:
+        """A product of powers as a set with k members for x**k, so that subsets are divisors."""
+        total: Counter[Any] = Counter()
+        for code in term:
+            total += (
+                Counter([("C", code)]) if isinstance(self.factors[code], Categorical) else syntax.powers(code)
+            )
+        return frozenset((base, k) for base, power in total.items() for k in range(min(power, 100)))
+
+
+def catalogue(scope: Scope, factors: dict[str, Evaluated], merging: str) -> Catalogue:
+    """Number the terms. `merging` is "all" (every factor, if none is a Merge), "marked" or "none"."""
+    factors = {code: factors[code] for code in scope.codes}
+    categorical = {code: factor for code, factor in factors.items() if isinstance(factor, Categorical)}
+    wrapped = []
+    if merging == "all" and all(factor.options is None for factor in categorical.values()):
+        factors |= {code: factor.wrapped() for code, factor in categorical.items()}
+        wrapped = list(dict.fromkeys(factor.variable for factor in categorical.values()))
+    spelling = unify(scope, factors, merging != "none")
+    numbers: dict[frozenset[str], int] = {}
+    terms: list[TermCodes] = []
+
+    def number(term: TermCodes) -> int:
+        term = tuple(dict.fromkeys(spelling[code] for code in term))
+        if frozenset(term) not in numbers:
+            numbers[frozenset(term)] = len(terms)
+            terms.append(term)
+        return numbers[frozenset(term)]
+
+    searched = [
+        code
+        for code in dict.fromkeys(spelling.values())
+        if merging != "none" and (options := getattr(factors[code], "options", None)) and not options.fixed
+    ]
+    intercept = () in scope.start
+    spans_constant = intercept or any(
+        len(term) == 1 and spelling[term[0]] in searched for term in scope.start
+    )
+    constant = {number(())} if spans_constant else set()
+    start = frozenset(constant | {number(term) for term in sorted(scope.start, key=len)})
+    monotone = {code for code in searched if getattr(factors[code], "options", Options()).monotone}
+    for term in sorted(scope.upper, key=len):
+        # An effect that differs by another variable has no one direction, so it is not offered.
+        if len(term) == 1 or monotone.isdisjoint(spelling[code] for code in term):
+            number(term)
+    lower = frozenset(constant | {number(term) for term in scope.lower})
+    result = Catalogue(terms, factors, searched, start, lower, intercept, wrapped)
+    if lacking := sorted(lower - start):
+        name = result.name(terms[lacking[0]])
+        raise CatmergeError(f"The lower scope has {name}, which the model lacks. Add it to the formula.")
+    return result

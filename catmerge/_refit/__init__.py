@@ -1,0 +1,1 @@
+"""From a chosen candidate back to a statsmodels result and its covariance."""

@@ -1,0 +1,86 @@
+"""Getting statsmodels to the optimum that the search has already found.
+
+Its IRLS and Newton methods take full steps, so under separation or near a link's boundary they can
+leave even the exact solution for nonsense, and report that they converged.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.arrays import Floats
+from .._core.candidate import Fit
+from .._families import compat
+from .._families.kinds import LeastSquares
+from .._families.response import Response
+from .._score.contract import Score
+from .._score.glm import GLMScore
+from .._score.rows import predict
+from ..errors import CatmergeError
+
+
+class Target(NamedTuple):
+    """What statsmodels has to reach. Least squares needs no predictor to start from."""
+
+    rank: int
+    eta: Floats | None = None  # the linear predictor, without the offset
+    is_reached: Callable[[Floats], bool] = lambda eta: True
+
+
+def target_of(score: Score, fit: Fit, slope: float) -> Target:
+    """`slope` turns deviance into units of the criterion."""
+    if not isinstance(score, GLMScore):
+        return Target(fit.rank)
+    evaluate, eta = score.likelihood.evaluate, predict(score.design, fit.coef)
+    if not fit.converged:  # at the edge of the link's domain, where rounding alone could step outside
+        eta += 1e-7 * (score.likelihood.starts()[1] - eta)
+    return Target(fit.rank, eta, lambda other: slope * (evaluate(other)[0] - fit.deviance) < 1e-3)
+
+
+def reach(model: Any, response: Response, target: Target) -> Any:
+    """The first of several ways to fit that is as good as the target, or None."""
+    # A sandwich needs independent columns, except in least squares, which takes a pseudo-inverse.
+    is_singular = target.rank < model.exog.shape[1] and not isinstance(response.kind, LeastSquares)
+    fitting = response.fitting.model_based if is_singular else response.fitting
+    start = {} if target.eta is None else {"start_params": least_squares(model.exog, target.eta)}
+    for way in response.kind.ways_to_fit(start):
+        try:
+            with np.errstate(all="ignore"):
+                result = model.fit(**copy.deepcopy(fitting.arguments) | way)
+        except np.linalg.LinAlgError:
+            continue
+        except ValueError:  # as a step out of the link's domain raises
+            if target.eta is None:
+                raise
+            continue
+        inner = getattr(result, "_results", result)
+        if inner.normalized_cov_params is not None and target.is_reached(model.exog @ inner.params):
+            if fitting is not response.fitting and response.fitting.is_robust:
+                _add_sandwich(inner, response, target)
+            return result
+    return None
+
+
+def _add_sandwich(inner: Any, response: Response, target: Target) -> None:
+    """The robust covariance of a fit with redundant columns, from the same fit without them."""
+    exog = inner.model.exog
+    basis = np.linalg.eigh(exog.T @ exog)[1][:, -target.rank :]
+    if (other := reach(response.model(exog @ basis), response, target)) is None:
+        raise CatmergeError(
+            f"statsmodels cannot compute cov_type={response.fitting.cov_type!r} for this model."
+        )
+    compat.set_covariance(inner, basis @ other.cov_params() @ basis.T, other.cov_type, other.cov_kwds)
+    if hasattr(other, "df_resid_inference"):
+        inner.df_resid_inference = other.df_resid_inference
+
+
+def least_squares(exog: Floats, eta: Floats) -> Floats:
+    """Coefficients that give a linear predictor, or each column of several."""
+    gram = exog.T @ exog
+    scale = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    solution = np.linalg.lstsq(gram / np.outer(scale, scale), ((exog.T @ eta).T / scale).T, rcond=1e-13)[0]
+    return (solution.T / scale).T

@@ -1,0 +1,165 @@
+"""A candidate in the user's terms: groups of levels, and a formula."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from patsy import EvalFactor
+
+from .._core.arrays import Ints
+from .._core.candidate import Candidate
+from .._formula import syntax
+from .._formula.column import literal, literals
+from .._formula.formula import Formula
+from .._formula.options import Options
+from .._formula.syntax import TermCodes
+from .._prepare.prepare import Prepared
+from .groups import Chosen, Typical, choose_groups
+
+
+def final_terms(prepared: Prepared, candidate: Candidate) -> list[TermCodes]:
+    """The candidate's terms, where a factor fused to one group has become the constant 1."""
+    catalogue = prepared.catalogue
+    fused = {code for code, count in zip(catalogue.searched, candidate.n_groups, strict=True) if count == 1}
+    terms: dict[frozenset[str], TermCodes] = {}
+    for number in sorted(candidate.terms, key=lambda number: (number not in catalogue.start, number)):
+        term = tuple(code for code in catalogue.terms[number] if code not in fused)
+        offered = number in catalogue.start or term
+        if offered and (catalogue.terms[number] or catalogue.intercept):
+            terms.setdefault(frozenset(term), term)
+    return list(terms.values())
+
+
+def right_side(terms: list[TermCodes], spelling: dict[str, str]) -> str:
+    written = [":".join(spelling[code] for code in term) for term in terms if term]
+    return " + ".join(written if () in terms else ["0", *written]) or "1"
+
+
+def short_side(prepared: Prepared, candidate: Candidate) -> str:
+    names = {code: factor.name for code, factor in prepared.catalogue.factors.items()}
+    return right_side(final_terms(prepared, candidate), names)
+
+
+class Formulas(NamedTuple):
+    readable: Formula
+    portable: Formula  # needs no name in scope when other tools evaluate its text
+
+
+@dataclass(eq=False)
+class Writer:
+    """Writes one chosen candidate."""
+
+    prepared: Prepared
+    candidate: Candidate
+    rows: Ints  # of the problem, that the final fit will use
+    typical: Typical = lambda code, chosen: None
+    units: dict[str, str] = field(default_factory=dict)  # code to write in place of a numeric factor's
+
+    def __post_init__(self) -> None:
+        self.terms = final_terms(self.prepared, self.candidate)
+        self.in_use = {code for term in self.terms for code in term}
+
+    @cached_property
+    def chosen(self) -> dict[str, Chosen]:
+        return choose_groups(self.prepared, self.candidate, self.terms, self.typical)
+
+    def row_groups(self, code: str) -> Ints:
+        """The group of each of the final fit's rows."""
+        chosen = self.chosen[code]
+        return chosen.group_of[chosen.factor.codes[self.prepared.rows[self.rows]]]
+
+    def _arguments(self, code: str) -> dict[str, Any]:
+        """Merge's arguments in the result. Groups that the final rows lack cannot be estimated."""
+        factor, grouping, *_ = self.chosen[code]
+        assert factor.options is not None
+        kept: Sequence[int] = range(len(grouping.groups))
+        if len(self.rows) < len(self.prepared.rows):
+            kept = np.unique(self.row_groups(code)).tolist()
+        arguments = factor.options.given() | {
+            "groups": {grouping.labels[g]: grouping.groups[g] for g in kept}
+        }
+        base = arguments.pop("base", None)
+        if base is not None and grouping.base in kept and grouping.groups[grouping.base][0] is not None:
+            arguments["base"] = grouping.groups[grouping.base][0]
+        if grouping.bands is not None:
+            arguments["bins"] = grouping.bands.written
+        if grouping.typical is not None:
+            arguments["typical"] = grouping.typical
+        return arguments
+
+    def _call(self, code: str, arguments: dict[str, Any]) -> str:
+        """The arguments that the fit and its predictions depend on, as text."""
+        factor, grouping, *_ = self.chosen[code]
+        groups, keys = list(map(literals, arguments["groups"].values())), ["unseen", "typical", "base"]
+        if None not in grouping.index:
+            keys.append("missing")
+        if grouping.bands is not None:
+            keys[:0] = ["bins", "special"]
+        elif grouping.order is not None:
+            arguments, keys = arguments | {"ordered": True}, ["ordered", "special", *keys]
+        is_plain = grouping.bands is not None and groups == [[label] for label in grouping.bands.labels]
+        shown = [f"{key}={_text(arguments[key])}" for key in keys if key in arguments]
+        return f"({', '.join([factor.code, *([] if is_plain else [_text(groups)]), *shown])})"
+
+    @cached_property
+    def formulas(self) -> Formulas:
+        prepared = self.prepared
+        given, factors = prepared.source.formula, prepared.catalogue.factors
+        spelling = {code: code for code in self.in_use} | self.units
+        names = {code: factor.name for code, factor in prepared.left.items()}
+        env, calls = {}, {}
+        for number, code in enumerate(code for code in self.chosen if code in self.in_use):
+            arguments = env[f"_merge{number}"] = self._arguments(code)
+            spelling[code] = EvalFactor(f"Merge({factors[code].code}, **_merge{number})").code
+            names[spelling[code]] = factors[code].name
+            calls[code] = self._call(code, arguments)
+        left = " + ".join(prepared.left)
+        used = set().union(
+            *map(
+                syntax.names_in, [*prepared.left, *spelling.values(), *(factors[c].code for c in self.chosen)]
+            )
+        )
+        env = {name: value for name, value in given.env.items() if name in used} | env
+        template = f"{left} ~ {right_side(self.terms, spelling)}"
+
+        def written(merge: str) -> Formula:
+            right = right_side(self.terms, spelling | {code: merge + call for code, call in calls.items()})
+            return Formula(f"{left} ~ {right}", template, env, names)
+
+        return Formulas(written("Merge"), written(syntax.PORTABLE_MERGE))
+
+    def unmerged(self) -> Formula:
+        """The chosen terms with every level alone, and with every Merge factor in."""
+        prepared, catalogue = self.prepared, self.prepared.catalogue
+        terms = [catalogue.terms[number] for number in sorted(self.candidate.terms)]
+        terms += [(code,) for code in self.chosen if not any(code in term for term in terms)]
+        spelling, env = {code: code for term in terms for code in term} | self.units, {}
+        for number, (code, (factor, *_)) in enumerate(self.chosen.items()):
+            options, bands = factor.options or Options(), factor.grouping.bands
+            env[f"_shape{number}"] = {
+                "ordered": factor.is_ordered if options.neighbors is None else None,
+                "neighbors": options.neighbors,
+                "special": list(options.special),
+                "bins": bands and list(bands.cuts),
+                "missing": "level" if None in factor.grouping.index else "drop",
+            }
+            spelling[code] = f"Merge({factor.code}, **_shape{number})"
+        text = f"{' + '.join(prepared.left)} ~ {right_side(terms, spelling)}"
+        return Formula(text, text, prepared.source.formula.env | env, prepared.source.formula.names)
+
+
+def _text(value: Any) -> str:
+    """A Python literal. Tildes are escaped, since some tools split formulas on them."""
+    return repr(_literal(value)).replace("~", r"\x7e")
+
+
+def _literal(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {literal(key): _literal(own) for key, own in value.items()}
+    if isinstance(value, list | tuple):
+        return value if set(map(type, value)) <= {str, int} else list(map(_literal, value))
+    return literal(value)

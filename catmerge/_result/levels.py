@@ -1,0 +1,94 @@
+"""Each level's size, and its effect before and after merging."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from .._core.arrays import Bools, Floats
+from .._core.candidate import Fit
+from .._families import dispersion
+from .._formula.column import find_all, level_index
+from .._prepare.prepare import Prepared, prepare
+from .._refit.converge import Target, reach, target_of
+from .._refit.refit import build_model
+from .._refit.writing import Writer
+from .._score.contract import RowScore
+from .effects import against, coded_effects, reference
+from .record import FactorRecord, Rows
+
+
+def estimate_levels(rows: Rows, factors: dict[str, FactorRecord]) -> pd.DataFrame:
+    """One row per level, with estimates and their standard errors, on the rows of the result."""
+    source = rows.source.restricted(rows.part)
+    prepared = prepare(replace(source, formula=rows.unmerged), None, {}, None, "none", "marked")
+    score, response = prepared.problem.score(), prepared.problem.response
+    fit = score.fit(prepared.problem.bare_space.largest)
+    parts = []
+    for variable, chosen in factors.items():
+        number = prepared.catalogue.variables.index(variable)
+        seen = level_index([group[0] for group in prepared.levels(number)])
+        levels = [level for group in chosen.levels for level in group]
+        group = np.repeat(np.arange(len(chosen.levels)), list(map(len, chosen.levels)))
+        place = np.array(find_all(seen, levels))
+        codes, n_seen = prepared.problem.level_codes[number], len(prepared.present[number])
+
+        part = {
+            "factor": variable,
+            "level": pd.Series(levels, dtype=object),
+            "group": np.array(chosen.grouping.labels, object)[group],
+        }
+        for name in ("rows", "exposure", "weight", "events"):
+            if (measure := response.measure(name)) is not None:
+                part[name] = np.append(np.bincount(codes, measure, n_seen), 0)[place]
+        in_base = np.isin(np.arange(n_seen), place[group == chosen.grouping.base])
+        own = _unmerged(prepared, score, fit, number, in_base if in_base.any() else ~in_base, rows.scale)
+        part["unmerged"], part["unmerged_error"] = (np.append(values, np.nan)[place] for values in own)
+        part["effect"], part["effect_error"] = chosen.effect[group], chosen.error[group]
+        parts.append(pd.DataFrame(part).iloc[np.argsort(np.where(place < 0, n_seen, place), kind="stable")])
+
+    table = pd.concat(parts, ignore_index=True).assign(ratio=response.ratio_name or "")
+    return table.astype({"rows": int}) if (table["rows"] % 1 == 0).all() else table
+
+
+def _unmerged(
+    prepared: Prepared, score: RowScore, fit: Fit, factor: int, in_base: Bools, scale: float
+) -> tuple[Floats, Floats]:
+    """Each level's effect against the weighted mean of the base group's, and its standard error."""
+    space, response = prepared.problem.bare_space, prepared.problem.response
+    if factor not in space.additive(space.terms):
+        target = target_of(score, fit, 1 / max(scale, 1e-300))
+        return _unmerged_in_interaction(prepared, target, factor, in_base)
+    main = space.main_effect[factor]
+    assert main is not None
+    quadratic, span = score.quadratic(fit), score.design.span[main]
+    weight, spread = quadratic.squares[span], quadratic.spread()
+    own, root = spread.own[span], spread.root[span]
+    base, lost = reference(in_base * (weight + 1e-300), spread.null[span])
+    if scale != 1 and response.scale is None and fit.rank < response.n_obs:
+        scale = dispersion.pearson(score, fit) / (response.n_obs - fit.rank)
+    effect, error = against(
+        fit.coef[span], own + (root**2).sum(axis=1), own * base + root @ (base @ root), base
+    )
+    diverged = (weight < 1e-6 * weight.mean()) & (not score.is_quadratic)
+    return np.where(lost & ~diverged, np.nan, effect), np.where(
+        diverged, np.inf, np.where(lost, np.nan, error * np.sqrt(scale))
+    )
+
+
+def _unmerged_in_interaction(
+    prepared: Prepared, target: Target, factor: int, in_base: Bools
+) -> tuple[Floats, Floats]:
+    """Here a main effect means what the formula's coding makes it mean, so statsmodels has to say."""
+    writer = Writer(prepared, prepared.problem.bare_space.largest, np.arange(len(prepared.rows)))
+    model = build_model(writer, np.isin(np.arange(len(prepared.source.frame)), prepared.rows))
+    response = replace(prepared.problem.response, fitting=prepared.problem.response.fitting.model_based)
+    result = reach(model, response, target) if response.kind.rank(model) >= target.rank else None
+    name = prepared.catalogue.searched_factor(factor).name
+    coded = None if result is None else coded_effects(result, name)
+    if coded is None:
+        return np.full(len(in_base), np.nan), np.full(len(in_base), np.nan)
+    weight = np.bincount(prepared.problem.level_codes[factor], prepared.problem.response.prior)
+    return coded.against(np.where(in_base, weight, 0.0))

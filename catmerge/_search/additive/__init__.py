@@ -1,0 +1,1 @@
+"""Grouping the factors that are main effects only, on a quadratic deviance."""

@@ -1,0 +1,1 @@
+"""Searches that go from a model to its neighbours, whatever its terms."""
