@@ -125,7 +125,7 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
         seed = self.random_state
         seed = seed if isinstance(seed, Integral) else validation.check_random_state(seed).randint(2**31)
         settings, _ = read_settings(
-            "all", "ebic", method=self.method, criterion=self.criterion, random_state=seed
+            "all", "credible", method=self.method, criterion=self.criterion, random_state=seed
         )
         source = Source(
             Formula("", "", {}, {}), frame, kind_for(family, True), family, arrays, ~np.isnan(y), {}

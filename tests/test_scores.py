@@ -23,7 +23,7 @@ def start(kind, right, data, criterion="bic"):
     prepared = prepare(
         *read_source(oracle.build(kind, oracle.wrap(right, "ab"), data), None, {}), {}, None, "strong", "all"
     )
-    return prepared, start_run(prepared.problem, Settings("all", "auto", criterion))
+    return prepared, start_run(prepared.problem, Settings("all", "auto", criterion))[0]
 
 
 def random_grouping(prepared, run, rng):

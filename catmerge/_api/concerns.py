@@ -34,15 +34,16 @@ def aliased_factors(prepared: Prepared) -> Iterator[str]:
                     yield f"{name} and {other} are aliased: the data cannot tell which has the effect."
 
 
-def concerns(
-    writer: Writer, solved: Solved, fit: Fit, result: Any, response: Response, held_out: bool
-) -> Iterator[str]:
-    """`fit` is the chosen model on the result's rows, and `response` is theirs."""
+def concerns(writer: Writer, solved: Solved, fit: Fit, result: Any, part: np.ndarray | None) -> Iterator[str]:
+    """`fit` is the chosen model on the result's rows, which are `part` if some were held out."""
+    response, held_out = writer.prepared.problem.response, part is not None
+    response = response if part is None else response.take(part)
+    is_shrunken = result.cov_type == "shrunken"
     found: list[str] = []
     for code, (factor, grouping, *_) in writer.chosen.items():
         if code in writer.in_use and (held_out or not response.is_linear):
             groups, labels = writer.row_groups(code), np.array(grouping.labels, object)
-            found += _without_events(factor.variable, labels, groups, response)
+            found += [] if is_shrunken else _without_events(factor.variable, labels, groups, response)
             found += _broken_on_holdout(factor, labels, groups, response) if held_out else []
     yield from found
     if held_out:

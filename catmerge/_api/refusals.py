@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._core.rules import NOMINAL
+from .._families import dispersion
 from .._prepare.problem import Problem
 from .._search.methods import METHODS
 from .._search.outcome import Outcome
@@ -69,6 +70,20 @@ def check_estimable(problem: Problem, settings: Settings, run: Run) -> None:
             f"nothing to judge a smaller one by.{cause} Drop terms, join levels with groups=, or use "
             "direction='forward'."
         )
+
+
+def check_measurable(problem: Problem) -> None:
+    """The reference model tells effects from noise by what varies within a level."""
+    response, space = problem.response, problem.bare_space
+    for name, rules, codes in zip(space.names, space.rules, problem.level_codes, strict=True):
+        if rules.n_levels >= response.n_obs and not response.is_counts and response.scale is None:
+            raise CatmergeError(
+                f"{name} has {rules.n_levels:,} parameters for {response.n_obs:g} rows, so it fits exactly "
+                "and leaves nothing to judge a grouping by. Join levels with groups=."
+            )
+        for clusters in () if response.clusters is None else response.clusters:
+            if len(np.unique(clusters * rules.n_levels + codes)) < rules.n_levels + dispersion.LEAST_DF:
+                raise CatmergeError(dispersion.TOO_FEW_CLUSTERS)
 
 
 def check_split(problem: Problem, choosing: np.ndarray, held_out: np.ndarray) -> None:

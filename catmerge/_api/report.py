@@ -11,13 +11,10 @@ import numpy as np
 
 from .._core.candidate import Fit
 from .._families import compat
-from .._families.response import Response
 from .._prepare.factors import event_of
 from .._prepare.prepare import Prepared
-from .._refit.converge import Target, target_of
 from .._refit.groups import Chosen
-from .._refit.refit import refit
-from .._refit.writing import Writer, short_side
+from .._refit.writing import short_side
 from .._result.effects import merged_effects
 from .._result.record import FactorRecord, Rows
 from .._result.selection import Selection
@@ -27,6 +24,7 @@ from .._search.run import Run
 from ..errors import CatmergeWarning
 from . import trace
 from .concerns import aliased_factors, concerns
+from .finish import finish
 from .settings import Settings
 from .solve import Solved
 
@@ -41,14 +39,9 @@ def report(
     stopped: str | None,
     timings: dict[str, float],
 ) -> Any:
-    started, (run, outcome) = time.perf_counter(), solved
+    started, (run, outcome, _) = time.perf_counter(), solved
     catalogue, best = prepared.catalogue, outcome.best
-    own_part = np.ones(len(prepared.rows), np.bool_) if held_out is None else held_out
-    writer = Writer(prepared, best.candidate, np.flatnonzero(own_part))
-    response, final, target = _final_fit(prepared, run, best.fit, held_out)
-    part = np.zeros(len(prepared.source.frame), own_part.dtype)
-    part[prepared.rows] = own_part
-    writer, result = refit(writer, part, response, target)
+    writer, result, final, part, notes = finish(prepared, settings, solved, held_out)
     inner = result._results
 
     before = {
@@ -84,7 +77,7 @@ def report(
         n_columns=outcome.n_columns,
         stopped=stopped,
         event=event_of(prepared.left),
-        notes=list(aliased_factors(prepared)),
+        notes=[*aliased_factors(prepared), *notes],
         _factors={own.factor.variable: _factor_record(own, result, final) for own in writer.chosen.values()},
         _path=[
             {
@@ -101,26 +94,10 @@ def report(
         _rows=Rows(prepared.source, writer.unmerged(), part, float(inner.scale), compat.caches_of(inner)),
     )
     compat.remove_rows_too(inner, ["selection._data"])
-    for message in concerns(writer, solved, final, result, response, held_out is not None):
+    for message in concerns(writer, solved, final, result, held_out):
         warnings.warn(message, CatmergeWarning, stacklevel=5)
     timings["refit"] = time.perf_counter() - started
     return result
-
-
-def _final_fit(
-    prepared: Prepared, run: Run, fit: Fit, held_out: np.ndarray | None
-) -> tuple[Response, Fit, Target]:
-    """The chosen model on the rows of the result, and what statsmodels has to reach."""
-    problem, score = prepared.problem, run.rows
-    if held_out is not None:
-        problem = problem.take(held_out)
-        score = problem.score()
-        fit = score.fit(fit.candidate)
-    elif not score.is_quadratic and np.abs(fit.coef).max(initial=0) > 10:
-        # Infinite estimates drift further with every warm start, so they are found afresh.
-        fresh = score.fit(fit.candidate)
-        fit = fresh if fresh.deviance <= fit.deviance + 1e-4 else fit
-    return problem.response, fit, target_of(score, fit, run.criterion.slope(fit.deviance))
 
 
 def _figures(run: Run, trial: Trial) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._families import information
 from .._prepare.source import MODEL_ARGUMENTS
+from .._reference import closeness
 from .._search.methods import DEFAULT, DEFAULT_WALK, METHODS
 from ..errors import CatmergeError, check_choice, suggest
 
@@ -22,6 +23,8 @@ class Settings:
     method: str
     criterion: str
     direction: str | None = None
+    alpha: float = 0.05
+    shrink: bool = False
     k: float | None = None
     gamma: float = 0.75
     alpha_enter: float | None = None
@@ -56,10 +59,13 @@ def read_settings(merging: str, default_criterion: str, **given: Any) -> tuple[S
     if "k" in given and "criterion" in given:
         raise CatmergeError("k= is a penalty in place of criterion=. Give one of them.")
     has_alpha = bool(given.keys() & {"alpha_enter", "alpha_remove"})
-    criterion = (
-        "aic" if "k" in given else given.get("criterion", "pvalue" if has_alpha else default_criterion)
+    implied = (
+        "pvalue" if has_alpha else "ebic" if "gamma" in given else "credible" if "alpha" in given else None
     )
-    if METHODS[method].cross_validates and (named := given.keys() & {"criterion", "k"}):
+    criterion = "aic" if "k" in given else given.get("criterion", implied or default_criterion)
+    # A lasso only reports its criterion, and keeps to the default's gate.
+    is_reported = given.get("criterion") in ("credible", "ebic")
+    if METHODS[method].cross_validates and not is_reported and (named := given.keys() & {"criterion", "k"}):
         name = named.pop()
         raise CatmergeError(
             f"method={method!r} chooses by cross-validation, so {name}={given[name]!r} has no meaning. "
@@ -76,6 +82,16 @@ def read_settings(merging: str, default_criterion: str, **given: Any) -> tuple[S
         raise CatmergeError(f"alpha_enter and alpha_remove belong to criterion='pvalue', not {criterion!r}.")
     if "gamma" in given and criterion != "ebic":
         raise CatmergeError(f"gamma= belongs to criterion='ebic', not {criterion!r}.")
+    if "alpha" in given and criterion != "credible":
+        raise CatmergeError(f"alpha= belongs to criterion='credible', not {criterion!r}.")
+    given.setdefault("shrink", criterion == "predictive")
+    if given["shrink"] and "inference" in given:
+        raise CatmergeError(
+            "Shrunken coefficients have the reference model's covariance, so leave inference= out."
+        )
+    given.setdefault(
+        "inference", "shrunken" if given["shrink"] else "adjusted" if merging == "all" else "conditional"
+    )
     given.update(method=method, criterion=criterion)
     return Settings(merging, **given), arguments
 
@@ -83,7 +99,8 @@ def read_settings(merging: str, default_criterion: str, **given: Any) -> tuple[S
 def _check_values(given: dict[str, Any]) -> None:
     choices = {
         "method": METHODS,
-        "criterion": information.NAMES,
+        "criterion": (*closeness.NAMES, *information.NAMES),
+        "inference": ("adjusted", "conditional"),
         "hierarchy": HIERARCHIES,
         "direction": ("backward", "forward", "both"),
     }
@@ -92,9 +109,11 @@ def _check_values(given: dict[str, Any]) -> None:
     for name in given.keys() & {"k", "gamma", "time_limit"}:
         if not (isinstance(given[name], Real) and 0 <= given[name] < np.inf):
             raise CatmergeError(f"{name}={given[name]!r} must be a number, zero or more.")
-    for name in given.keys() & {"holdout", "alpha_enter", "alpha_remove"}:
+    for name in given.keys() & {"holdout", "alpha", "alpha_enter", "alpha_remove"}:
         if not (isinstance(given[name], Real) and 0 < given[name] < 1):
             raise CatmergeError(f"{name}={given[name]!r} must lie between 0 and 1.")
+    if not isinstance(given.get("shrink", False), bool):
+        raise CatmergeError(f"shrink={given['shrink']!r} must be True or False.")
     if not (isinstance(seed := given.get("random_state", 0), Integral) and int(seed) >= 0):
         raise CatmergeError(f"random_state={seed!r} must be a whole number, zero or more.")
 

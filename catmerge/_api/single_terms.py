@@ -12,6 +12,7 @@ from .._formula import syntax
 from .._prepare.prepare import prepare
 from .._prepare.source import read_source
 from .._prepare.terms import scope_terms
+from .._reference import closeness
 from .._refit.testing import Tester
 from ..errors import CatmergeError, check_choice, suggest
 from .settings import read_settings
@@ -76,8 +77,12 @@ def _table(
 ) -> pd.DataFrame:
     check_choice("test", test, ["F", "Chisq", None])
     settings, arguments = read_settings("none", "aic", **options)
+    if settings.criterion in closeness.NAMES:
+        raise CatmergeError(
+            f"add1 and drop1 compare fits, which criterion={settings.criterion!r} does not. Use 'aic'."
+        )
     prepared = prepare(*read_source(model, data, arguments), namespace, upper, settings.hierarchy, "none")
-    run, catalogue = start_run(prepared.problem, settings), prepared.catalogue
+    run, catalogue = start_run(prepared.problem, settings)[0], prepared.catalogue
     space, names = run.space, list(map(catalogue.name, catalogue.terms))
     if upper is not None:
         changed = [term for term in sorted(space.terms) if space.can_add(space.start, term)]

@@ -13,7 +13,11 @@ import numpy as np
 from .._families.information import build_criterion
 from .._prepare.problem import Problem
 from .._prepare.split import Splitter
+from .._reference import closeness
+from .._reference.closeness import closeness_to
+from .._reference.reference import Reference
 from .._refit.testing import Tester
+from .._score.contract import RowScore, Score
 from .._search.greedy.stepwise import Thresholds
 from .._search.methods import METHODS, Request
 from .._search.outcome import Outcome, Step
@@ -26,15 +30,37 @@ from .watch import Watch
 class Solved(NamedTuple):
     run: Run
     outcome: Outcome
+    reference: Callable[[], Reference]  # fits once, on first use
 
 
-def start_run(problem: Problem, settings: Settings) -> Run:
-    space, score = problem.space(), problem.score()
+def start_run(problem: Problem, settings: Settings) -> tuple[Run, Callable[[], Reference]]:
+    space, rows = problem.space(), problem.score()
+    reference = cache(partial(problem.reference, rows, space, settings.alpha))
+    score: Score = rows
     largest = cache(lambda: score.fit(space.largest))
-    criterion = build_criterion(
-        settings.criterion, settings.k, settings.gamma, problem.response, score, space, largest
+    if settings.criterion in closeness.NAMES:
+        refusals.check_measurable(problem)
+        score, criterion, space = closeness_to(settings.criterion, reference())
+    else:
+        criterion = build_criterion(
+            settings.criterion, settings.k, settings.gamma, problem.response, rows, space, largest
+        )
+    final = (
+        final_score(settings, score, rows, reference) if any(own.monotone for own in space.rules) else score
     )
-    return Run(score, score, criterion, space, largest, seed=settings.random_state)
+    run = Run(
+        score, rows, criterion, space, largest, None if final is score else final, seed=settings.random_state
+    )
+    return run, reference
+
+
+def final_score(
+    settings: Settings, score: Score, rows: RowScore, reference: Callable[[], Reference]
+) -> Score:
+    """The score whose fit gives the result its coefficients."""
+    if not settings.shrink:
+        return rows
+    return score if settings.criterion == "predictive" else reference().aimed_at(reference().smooth_coef)
 
 
 def solve(
@@ -46,7 +72,8 @@ def solve(
 ) -> Solved:
     """`quick` restarts less, and skips a proof that the method can do without."""
     refusals.check_method(problem, settings)
-    run = replace(start_run(problem, settings), effort=0.4 if quick else 1.0)
+    run, reference = start_run(problem, settings)
+    run = replace(run, effort=0.4) if quick else run
     refusals.check_estimable(problem, settings, run)
 
     def folds(count: int) -> list[np.ndarray]:
@@ -62,7 +89,7 @@ def solve(
     if not outcome.best.admissible:  # stopped early
         outcome = outcome.offer(run.visit(run.space.smallest), "start")
     refusals.check_outcome(run, outcome)
-    return Solved(run, outcome)
+    return Solved(run, outcome, reference)
 
 
 def _follow(run: Run, outcomes: Iterator[Outcome], watch: Watch | None) -> Outcome:

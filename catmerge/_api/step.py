@@ -75,7 +75,7 @@ def step_merge(
     >>> step_merge("y ~ Merge(g)", data).selection.groups
     {'g': [['a', 'b'], ['c']]}
     """
-    settings, arguments = read_settings("all", "ebic", method=method, criterion=criterion, **options)
+    settings, arguments = read_settings("all", "credible", method=method, criterion=criterion, **options)
     return _select(model, data, settings, arguments, caller_namespace())
 
 

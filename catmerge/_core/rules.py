@@ -47,6 +47,7 @@ class Rules:
     turn: int = NEVER
     tie: float = 0.0
     alone: Ints = field(default_factory=_no_levels)
+    parents: Ints | None = None  # of each level, where only levels of one parent may join
 
     @cached_property
     def names(self) -> list[str]:

@@ -79,18 +79,19 @@ def covariance_arguments(result: Any) -> dict[str, Any]:
 
 def set_covariance(inner: Any, covariance: np.ndarray, cov_type: str, keywords: dict[str, Any]) -> None:
     """As statsmodels' own robust covariances do it, so that every test and interval follows."""
-    inner.cov_params_default, inner.cov_type, inner.cov_kwds = covariance, cov_type, keywords
+    inner.cov_params_default, inner.cov_type = covariance, cov_type
+    inner.cov_kwds.update(keywords)
     inner._cache = {name: value for name, value in inner._cache.items() if name not in _FROM_COVARIANCE}
 
 
 def caches_of(inner: Any) -> list[dict[str, Any]]:
     """Dicts that `remove_data` cannot reach into, and `clear_rows` can."""
-    return [inner.cov_kwds, inner.model.data._cache]
+    return [inner.cov_kwds, inner.model.data._cache, getattr(inner, "mle_settings", {})]
 
 
 def clear_rows(caches: list[dict[str, Any]]) -> None:
     for cache in caches:
-        cache.update(dict.fromkeys(cache.keys() & {"groups", "time", "row_labels"}))
+        cache.update(dict.fromkeys(cache.keys() & {"groups", "time", "row_labels", "cov_kwds"}))
 
 
 def remove_rows_too(inner: Any, ours: list[str]) -> None:

@@ -9,7 +9,11 @@ from .._score.contract import RowScore
 from ..errors import CatmergeError
 from .response import Response
 
-_LEAST_DF = 5  # from which a design effect is estimated
+LEAST_DF = 5  # from which a design effect is estimated
+TOO_FEW_CLUSTERS = (
+    "This criterion allows for clustering, but too few clusters share a level to measure it. Choose one "
+    "that treats rows as independent, such as criterion='bic'."
+)
 
 
 def pearson(score: RowScore, fit: Fit) -> float:
@@ -51,11 +55,7 @@ def design_effect(response: Response, score: RowScore, space: Space, largest: Fi
                 total = np.maximum(np.bincount(found % block.n_cells, held), 1e-300)[found % block.n_cells]
                 observed += np.sum(np.bincount(unit, residual * x) ** 2 / total)
                 expected += np.sum(held / total * (1 - held / total))
-            if len(found) - block.n_cells < _LEAST_DF:
-                raise CatmergeError(
-                    "The default criterion allows for clustering, but too few clusters share a level to "
-                    "measure it. Choose a criterion yourself, such as criterion='bic', which treats rows "
-                    "as independent."
-                )
+            if len(found) - block.n_cells < LEAST_DF:
+                raise CatmergeError(TOO_FEW_CLUSTERS)
             effect = max(effect, observed / max(expected * independent, 1e-300))
     return float(effect)

@@ -40,7 +40,7 @@ def build_criterion(
         )
     n, ranks = response.n_obs, np.arange(score.design.width + 3, dtype=float)
     free = tuple(np.zeros(rules.n_levels + 1) for rules in space.rules)
-    criterion = Criterion(name, False, 1.0, 0.0, ranks, free, floor=_rounding_noise(response, score))
+    criterion = Criterion(name, False, 1.0, 0.0, ranks, free, floor=rounding_noise(response, score))
     spare = np.maximum(n - ranks, 0)
     with np.errstate(divide="ignore"):
         if name == "cp":
@@ -82,7 +82,7 @@ def build_criterion(
     return replace(criterion, by_rank=by_rank)
 
 
-def _rounding_noise(response: Response, score: RowScore) -> float:
+def rounding_noise(response: Response, score: RowScore) -> float:
     """The deviance below which a fit is exact, as far as floating point can tell."""
     if isinstance(score, LinearScore):
         return float(

@@ -47,9 +47,14 @@ class Kind:
     def family_argument(self, family: Any) -> Arguments:
         return {}
 
-    def ways_to_fit(self, start: Arguments) -> list[Arguments]:
+    def ways_to_fit(self, start: Arguments, is_rough: bool) -> list[Arguments]:
         """Arguments of `fit` to try in turn, given those that start it at the solution."""
+        start = start | {"maxiter": 1, "warn_convergence": False} if is_rough else start
         return [way | {"disp": False} for way in (start, {}, start | {"method": "bfgs"})]
+
+    def move_to(self, inner: Any, params: np.ndarray) -> None:
+        """Give a result other coefficients. Its fitted values, residuals and likelihood follow them."""
+        inner.params, inner._cache = params, {}
 
     def rank(self, model: Any) -> int:
         """The number of parameters that statsmodels will find."""
@@ -62,7 +67,7 @@ class LeastSquares(Kind):
             raise UnsupportedModelError("OLS ignores offset= when it fits. Use smf.glm(..., offset=...).")
         return {"weights": model.weights} if self.model is WLS else {}
 
-    def ways_to_fit(self, start: Arguments) -> list[Arguments]:
+    def ways_to_fit(self, start: Arguments, is_rough: bool) -> list[Arguments]:
         return [{}]
 
     def rank(self, model: Any) -> int:
@@ -82,6 +87,11 @@ class Generalised(Kind):
     def family_argument(self, family: Any) -> Arguments:
         return {"family": self.family(family)}
 
+    def move_to(self, inner: Any, params: np.ndarray) -> None:
+        super().move_to(inner, params)
+        inner.model.mu = inner.mu
+        inner.scale = inner.model.scale = inner.model.estimate_scale(inner.mu)
+
     def fit_arguments(self, result: Any) -> Arguments:
         arguments = super().fit_arguments(result)
         if (scale := _scale_argument(result)) is not None:
@@ -90,7 +100,8 @@ class Generalised(Kind):
             arguments["method"] = "newton"  # all but IRLS use the observed information
         return arguments
 
-    def ways_to_fit(self, start: Arguments) -> list[Arguments]:
+    def ways_to_fit(self, start: Arguments, is_rough: bool) -> list[Arguments]:
+        start = start | {"maxiter": 1} if is_rough else start
         return [
             start,
             start | {"wls_method": "pinv"},  # the default solver blows up on redundant columns

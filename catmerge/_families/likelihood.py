@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -78,23 +79,34 @@ class FamilyLikelihood:
         with np.errstate(all="ignore"):
             varied, flat = self.family.link((self.y + mean) / 2), self.family.link(np.array([mean]))[0]
         return np.where(np.isfinite(varied), varied, flat) - self.offset, np.full(
-            len(self.y), flat - self._typical_offset()
+            len(self.y), flat - self._typical_offset
         )
 
+    @cached_property
     def _typical_offset(self) -> float:
         if self.response.offset is not None and self.response.has_log_link:
             return float(np.log(np.average(np.exp(self.offset), weights=self.prior)))
         return float(np.mean(self.offset))
 
-    def as_means(self, eta: Floats, weight: Floats, score: Floats) -> tuple[Floats, Floats]:
-        link, eta = self.family.link, eta + self._typical_offset()
+    def _as_rows(self, eta: Floats, weight: Floats, score: Floats) -> tuple[Floats, Floats]:
+        link, eta = self.family.link, eta + self._typical_offset
         with np.errstate(all="ignore"):
             mu, slope = link.inverse(eta), link.inverse_deriv(eta)
             prior, mean = weight * self.family.variance(mu) / slope**2, mu + score * slope / weight
         if self.variance != 0:
             mean = np.clip(mean, 0, 1 if self.variance == BINOMIAL else np.inf)
+        return np.nan_to_num(prior, posinf=0), np.nan_to_num(mean, posinf=0)
+
+    def as_means(self, eta: Floats, weight: Floats, score: Floats) -> tuple[Floats, Floats]:
+        prior, mean = self._as_rows(eta, weight, score)
         alpha = self.family.alpha if self.variance == NEGATIVE_BINOMIAL else 1.0
-        return np.nan_to_num(prior / alpha, posinf=0), np.nan_to_num(mean * alpha, posinf=0)
+        return prior / alpha, mean * alpha
+
+    def level_deviance(self, eta: Floats, weight: Floats, score: Floats, shifts: Floats) -> Floats:
+        prior, mean = self._as_rows(eta, weight, score)
+        with np.errstate(all="ignore"):
+            mu = self.family.link.inverse((eta + self._typical_offset)[:, None] + shifts)
+            return prior[:, None] * self.family.resid_dev(np.broadcast_to(mean[:, None], mu.shape), mu) ** 2
 
     def take(self, part: np.ndarray) -> Self:
         return type(self)(self.response.take(part))

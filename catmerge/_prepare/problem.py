@@ -9,8 +9,11 @@ import numpy as np
 from .._core.candidate import Candidate
 from .._core.feasible import coarse_grouping
 from .._core.space import Space
+from .._families.information import rounding_noise
 from .._families.likelihood import likelihood_of
 from .._families.response import Response
+from .._families.sampling import sampling_of
+from .._reference.reference import Reference
 from .._score.contract import RowScore
 from .._score.design import Design
 from .._score.glm import GLMScore
@@ -63,10 +66,15 @@ class Problem:
         y = response.y if response.offset is None else response.y - response.offset
         # What every model fits can come out of the response first, so that it costs no digits later.
         common = frozenset(term for term in self.bare_space.locked if not design.blocks[term].levels)
-        if any(not design.blocks[term].numerics for term in common):
-            y = y - np.average(y, weights=response.prior)
-        score = LinearScore(design, y, response.prior)
+        has_constant = any(not design.blocks[term].numerics for term in common)
+        mean = float(np.average(y, weights=response.prior)) if has_constant else 0.0
+        score = LinearScore(design, y - mean, response.prior, mean)
         base = score.fit(Candidate(common, ()))
         if base.deviance < 1e-4 * score.products.total:
-            return LinearScore(design, y - predict(design, base.coef), response.prior)
+            fitted = predict(design, base.coef)
+            return LinearScore(design, score.response - fitted, response.prior, mean + fitted)
         return score
+
+    def reference(self, score: RowScore, space: Space, alpha: float) -> Reference:
+        floor = rounding_noise(self.response, score)
+        return Reference(score, space, sampling_of(self.response, floor), alpha)

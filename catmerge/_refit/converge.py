@@ -29,6 +29,7 @@ class Target(NamedTuple):
     rank: int
     eta: Floats | None = None  # the linear predictor, without the offset
     is_reached: Callable[[Floats], bool] = lambda eta: True
+    is_rough: bool = False  # the coefficients will be replaced, so one step will do
 
 
 def target_of(score: Score, fit: Fit, slope: float) -> Target:
@@ -47,7 +48,7 @@ def reach(model: Any, response: Response, target: Target) -> Any:
     is_singular = target.rank < model.exog.shape[1] and not isinstance(response.kind, LeastSquares)
     fitting = response.fitting.model_based if is_singular else response.fitting
     start = {} if target.eta is None else {"start_params": least_squares(model.exog, target.eta)}
-    for way in response.kind.ways_to_fit(start):
+    for way in response.kind.ways_to_fit(start, target.is_rough):
         try:
             with np.errstate(all="ignore"):
                 result = model.fit(**copy.deepcopy(fitting.arguments) | way)

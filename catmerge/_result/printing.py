@@ -9,7 +9,18 @@ from .._formula.labels import joined_intervals, listed_text
 from .record import FactorRecord, Summary
 
 _MOST_MEMBERS, _MOST_GROUPS = 300, 200
-_TITLES = {"aicc": "AICc", "cp": "Cp", "adjr2": "adjusted R-squared"}
+_TITLES = {
+    "credible": "credible score",
+    "predictive": "predictive score",
+    "aicc": "AICc",
+    "cp": "Cp",
+    "adjr2": "adjusted R-squared",
+}
+_INFERENCE = {
+    "adjusted": "Standard errors allow for the search.",
+    "conditional": "P-values are conditional on the search; see inference=.",
+    "shrunken": "Coefficients are shrunken toward one another.",
+}
 
 
 def title_of(criterion: str) -> str:
@@ -18,13 +29,13 @@ def title_of(criterion: str) -> str:
 
 def _headline(selection: Summary) -> str:
     if selection.optimal:
-        verdict = "proved optimal"
+        verdict = "proved optimal by this criterion"
     else:
         verdict = "best found" + (f" before the {selection.stopped}" if selection.stopped else "")
         if selection.lower_bound is not None:
             verdict += f", at most {abs(selection.value - selection.lower_bound):.3g} from the optimum"
     by = "p-values, ending at AIC" if selection.criterion == "pvalue" else title_of(selection.criterion)
-    by = "cross-validation, with EBIC" if selection.cross_validated else by
+    by = f"cross-validation, with {by}" if selection.cross_validated else by
     value = f"{selection.value:.2f}" if abs(selection.value) >= 10 else f"{selection.value:.4g}"
     return f"Selection by {by} = {value} ({selection.method} search, {verdict})"
 
@@ -44,7 +55,7 @@ def _notes(selection: Summary) -> list[str]:
         )
     if selection.n_columns is not None:
         notes.append(f"The lasso selected {selection.n_columns} columns, the unpenalised ones included.")
-    if selection.dispersion != 1:
+    if selection.dispersion != 1 and selection.criterion not in ("credible", "predictive"):
         notes.append(f"The criterion allows for a dispersion of {selection.dispersion:.4g}.")
     lost = f"; {selection.n_dropped:,} left out as missing or weightless" if selection.n_dropped else ""
     if selection.n_holdout:
@@ -52,9 +63,7 @@ def _notes(selection: Summary) -> list[str]:
             f"Chosen on {selection.n_rows:,} rows and fitted on {selection.n_holdout:,} others{lost}."
         )
     else:
-        notes.append(
-            f"{selection.n_rows:,} rows{lost}. P-values are conditional on the search; see holdout=."
-        )
+        notes.append(f"{selection.n_rows:,} rows{lost}. {_INFERENCE[selection.inference]}")
     return notes
 
 

@@ -48,6 +48,15 @@ class RowScore(Score, Protocol):
     def residuals(self, coef: Floats) -> tuple[Floats, Floats]:
         """Each row's working weight, and that weight times its working residual."""
 
+    def start(self) -> Floats:
+        """Coefficients that give about the mean response."""
+
+    def predictor(self, coef: Floats) -> Floats:
+        """Each row's linear predictor, without the offset."""
+
+    def level_deviance(self, eta: Floats, weight: Floats, score: Floats, shifts: Floats) -> Floats:
+        """As the likelihood's."""
+
     def take(self, part: np.ndarray) -> Self:
         """The same score on part of the data, given as each row's share in it."""
 
@@ -69,5 +78,8 @@ class Likelihood(Protocol):
 
     def as_means(self, eta: Floats, weight: Floats, score: Floats) -> tuple[Floats, Floats]:
         """Prior weights and responses that have this weight and score at these predictors."""
+
+    def level_deviance(self, eta: Floats, weight: Floats, score: Floats, shifts: Floats) -> Floats:
+        """(levels, shifts): the deviance of such rows as each one's predictor moves by its shifts."""
 
     def take(self, part: np.ndarray) -> Self: ...

@@ -36,6 +36,17 @@ class Block:
     def width(self) -> int:
         return self.n_cells * len(self.value_rows)
 
+    @property
+    def is_constant(self) -> bool:
+        return not (self.levels or self.other_sizes or self.numerics)
+
+    def is_within(self, other: Block) -> bool:
+        """Whether each of this term's factors is also the other's."""
+        has_cells = (
+            self.levels.keys() <= other.levels.keys() and self.other_sizes.keys() <= other.other_sizes.keys()
+        )
+        return has_cells and self.numerics <= other.numerics
+
     def cell_groups(self, labels: Sequence[Ints], without: int | None = None) -> Ints:
         """Numbers below `n_cells`, equal for the cells that these groupings join."""
         groups = self.others

@@ -29,6 +29,7 @@ class GLMScore:
         self._tolerance = 1e-8 * min(1.0, abs(self._flat_deviance) / design.n_rows)
         self._tolerance += 1e-14 * abs(self._flat_deviance) + 1e-15 * np.nansum(weight * flat**2)
         self._cached: tuple[Fit | None, CrossProducts] = (None, self._unit)
+        self._flat = flat[0]
         self._cold: CrossProducts | None = None
 
     def fit(self, candidate: Candidate, near: Fit | None = None) -> Fit:
@@ -112,6 +113,20 @@ class GLMScore:
         others = (gram.times(fit.coef)[span].sum() - weight @ effect) / weight.sum()
         prior, mean = self.likelihood.as_means(effect + others, weight, gram.gradient(fit.coef)[span])
         return prior, mean, self.likelihood.variance, self.likelihood.pools
+
+    def start(self) -> Floats:
+        constant = next((t for t, block in enumerate(self.design.blocks) if block.is_constant), None)
+        coef = np.zeros(self.design.width)
+        if constant is None:
+            return self._unit.solve().coef
+        coef[self.design.span[constant]] = self._flat
+        return coef
+
+    def predictor(self, coef: Floats) -> Floats:
+        return predict(self.design, coef)
+
+    def level_deviance(self, eta: Floats, weight: Floats, score: Floats, shifts: Floats) -> Floats:
+        return self.likelihood.level_deviance(eta, weight, score, shifts)
 
     def take(self, part: np.ndarray) -> GLMScore:
         return GLMScore(self.design.take(np.flatnonzero(part)), self.likelihood.take(part))

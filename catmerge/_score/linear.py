@@ -13,14 +13,26 @@ from .rows import cross_products, predict
 
 
 class LinearScore(QuadraticScore):
-    def __init__(self, design: Design, response: Floats, weight: Floats) -> None:
-        self.response, self.weight = response, weight
+    def __init__(
+        self, design: Design, response: Floats, weight: Floats, removed: Floats | float = 0.0
+    ) -> None:
+        """`removed` is a part of the predictor that every model has, already taken from the response."""
+        self.response, self.weight, self.removed = response, weight, removed
         weighted = weight * response
         total = float(np.einsum("i,i", weighted, response))
         super().__init__(design, cross_products(design, design.whole, weight, weighted, total))
 
     def residuals(self, coef: Floats) -> tuple[Floats, Floats]:
         return self.weight, self.weight * (self.response - predict(self.design, coef))
+
+    def start(self) -> Floats:
+        return np.zeros(self.design.width)
+
+    def predictor(self, coef: Floats) -> Floats:
+        return self.removed + predict(self.design, coef)
+
+    def level_deviance(self, eta: Floats, weight: Floats, score: Floats, shifts: Floats) -> Floats:
+        return weight[:, None] * (shifts - (score / weight)[:, None]) ** 2
 
     def press(self, fit: Fit) -> float:
         """The weighted sum of squared leave-one-out errors; infinite if a row is fitted by itself alone."""

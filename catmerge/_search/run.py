@@ -52,10 +52,10 @@ class Run:
     criterion: Criterion
     space: Space
     fit_largest: Callable[[], Fit]  # fits once, on first use
+    final: Score | None = None  # another score, by whose fit monotone effects must be in order too
     clock: Clock = field(default_factory=Clock)
     seed: int = 0
     effort: float = 1.0  # scales the number of restarts
-    checks_refit: bool = False  # monotone effects must hold in the fit to the rows too
     by_size: dict[int, Trial] = field(default_factory=dict)  # the best admissible trial of each rank
 
     @property
@@ -102,10 +102,10 @@ class Run:
         return True
 
     def _refit_admits(self, fit: Fit) -> bool:
-        if not self.checks_refit:
+        if self.final is None:
             return True
-        refit = self.rows.fit(fit.candidate, fit)
-        self.clock.work += self.rows.cost(refit)
+        refit = self.final.fit(fit.candidate, fit)
+        self.clock.work += self.final.cost(refit)
         return self._admits(refit)
 
     def effect_span(self, factor: int) -> slice:

@@ -78,7 +78,7 @@ def _harvest(local: LocalSearch, trial: Trial, most: int, near: Fit | None = Non
         other = run.judge(run.score.fit(local.profile.candidate_of(columns), near))
         trial = best_of(trial, [other])
         # Where each costs a fit to the rows, the first that stands is enough.
-        if other.admissible if run.checks_refit else number + 1 == most:
+        if other.admissible if run.final else number + 1 == most:
             break
     return trial
 

@@ -36,7 +36,7 @@ def solve(run: Run) -> Outcome | None:
     totals = values + penalty[: len(values)]
     near = found.best.fit
     for size in np.argsort(totals, kind="stable")[
-        : _MOST_SIZES if score.is_quadratic and not run.checks_refit else 3
+        : _MOST_SIZES if score.is_quadratic and not run.final else 3
     ]:
         if totals[size] < 1e99:
             candidate = space.largest.regroup({0: runs.labels(size + 1, rules.n_levels)})

@@ -137,7 +137,7 @@ def _mending_pairs(run: Run, current: Trial, factor: int) -> Ints:
     mends = small[pairs].any(axis=1)
     if rules.monotone:
         span = run.effect_span(factor)
-        fit = run.rows.fit(current.candidate, current.fit) if run.checks_refit else current.fit
+        fit = run.final.fit(current.candidate, current.fit) if run.final else current.fit
         weight = run.score.quadratic(current.fit).squares[span][rules.order]
         for effects in (current.fit.coef[span][rules.order], fit.coef[span][rules.order]):
             sign = np.where(np.arange(1, len(effects)) < turning_point(rules, weight, effects), 1, -1)

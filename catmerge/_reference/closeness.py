@@ -1,0 +1,79 @@
+"""The criteria that measure a model against the reference model: "credible" and "predictive".
+
+Both are the weighted squared distance from the reference, over the dispersion, plus a charge for each
+parameter. For "credible" the charge is what the best of a factor's K - 1 contrasts, or of the terms on
+offer, would gain by chance with probability alpha. For "predictive" it is 1: about the variance that a
+parameter adds to the predictions.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._core.criterion import Criterion
+from .._core.space import Space
+from .._score.quadratic import QuadraticScore
+from .noise import LevelNoise, level_noise
+from .reference import Reference, charge_for
+
+NAMES = ("credible", "predictive")
+
+
+def closeness_to(name: str, reference: Reference) -> tuple[QuadraticScore, Criterion, Space]:
+    """The score and criterion, and the space without the splits that the gate forbids."""
+    space, noise, effects = reference.space, reference.noise, reference.pooling.effects
+    is_credible = name == "credible"
+    score = reference.aimed_at(reference.target if is_credible else reference.smooth_coef)
+
+    def charge(n_tries: int, levels: list[LevelNoise]) -> float:
+        inflation = max(own.pooled for own in levels) / noise.dispersion
+        df = min(own.pooled_df for own in levels)
+        return max(inflation, 1) * (charge_for(n_tries, reference.alpha, df) if is_credible else 1.0)
+
+    by_factor = [
+        charge(
+            rules.n_levels - 1,
+            [reference.level_noise[i] for i, own in enumerate(effects) if j in own.factors],
+        )
+        for j, rules in enumerate(space.rules)
+    ]
+    per_parameter = min(by_factor, default=1.0)
+    if space.optional:
+        per_parameter = charge(len(space.optional), _term_noise(reference))
+    ranks = np.arange(score.design.width + 3, dtype=float)
+    by_rank = np.where(
+        ranks < reference.sampling.n_obs + reference.sampling.is_counts, per_parameter * ranks, np.inf
+    )
+    by_groups = tuple(
+        max(own - per_parameter, 0) * np.maximum(np.arange(rules.n_levels + 1.0) - 1, 0)
+        for own, rules in zip(by_factor, space.rules, strict=True)
+    )
+    floor = 1e-12 * score.products.total + 1e-300
+    dispersion = max(noise.dispersion, 10 * floor)
+    criterion = Criterion(name, False, 1 / dispersion, 0.0, by_rank, by_groups, noise.dispersion, floor)
+    return score, criterion, _gated(reference) if is_credible else space
+
+
+def _term_noise(reference: Reference) -> list[LevelNoise]:
+    """Only clusters make one optional term much noisier than another."""
+    noise, blocks = reference.noise, reference.design.blocks
+    found = [LevelNoise(np.empty(0), np.empty(0), noise.dispersion, noise.df)]
+    for term in reference.space.optional if reference.sampling.clusters is not None else ():
+        for value_row in blocks[term].value_rows:
+            cells = reference.cells(blocks[term].code_row, value_row, blocks[term].n_cells)
+            found.append(level_noise(reference.sampling, noise, cells))
+    return found
+
+
+def _gated(reference: Reference) -> Space:
+    space, passed = reference.space, zip(reference.pooling.effects, reference.denoised.differs, strict=True)
+    differing = {factor for own, differs in passed if differs for factor in own.factors}
+    rules = tuple(
+        own
+        if j in differing or space.coarse[j].max() > len(own.alone)
+        else replace(own, max_groups=1 + len(own.alone))
+        for j, own in enumerate(space.rules)
+    )
+    return replace(space, rules=rules)

@@ -1,0 +1,199 @@
+"""Fitting the reference model: normal priors first, then the gate and sharper priors, term by term."""
+
+from __future__ import annotations
+
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.special import stdtrit
+
+from .._core.arrays import Bools, Floats, Ints
+from .._core.rules import NOMINAL, ORDERED
+from .._core.space import Space
+from .._score.contract import RowScore
+from .._score.products import ALIASED
+from .._score.quadratic import QuadraticScore
+from .._score.rows import cross_products
+from .gate import Evidence, p_value
+from .mixture import Posterior, denoise
+from .noise import Cells, Sampling, level_noise, rough_dispersion, row_noise
+from .priors import Effects, pooling_of
+from .screen import screened_terms
+from .smooth import Smooth, fit_smooth
+from .solver import Factorised, Matrix, solver_of
+
+_EXACT_UP_TO = 16  # levels whose covariance is worth one iterative solve each
+
+
+def charge_for(n_tries: float, alpha: float, df: float) -> float:
+    """The deviance that the best of this many useless parameters exceeds with probability `alpha`."""
+    return float(stdtrit(min(df, 1e7), alpha / 2 / max(n_tries, 1)) ** 2)
+
+
+class Denoised(NamedTuple):
+    coef: Floats  # on the pooling's columns
+    settled: Bools  # the columns whose values are final; the others keep their normal priors
+    differs: list[bool]  # by Effects: whether it passed the gate
+    posteriors: dict[int, Posterior]  # by Effects, where the prior was a mixture
+
+
+class Reference:
+    def __init__(self, score: RowScore, space: Space, sampling: Sampling, alpha: float) -> None:
+        self.score, self.space, self.sampling, self.alpha = score, space, sampling, alpha
+        design = self.design = score.design
+        pooling = self.pooling = pooling_of(design, space)
+        terms = screened_terms(score, space, sampling, charge_for(len(space.optional), alpha, np.inf))
+        free = np.ones(pooling.width, np.bool_)
+        free[: design.width] = np.isin(design.term_of, list(terms))
+
+        # A hundredth of one trial's weight keeps counts finite; elsewhere the ridge only breaks ties.
+        ridge = 0.01 / sampling.n_trials if sampling.is_counts else 0.0
+        fit = partial(fit_smooth, score, pooling, free, ridge_share=max(ridge, 10 * ALIASED))
+        self._measure(fit(self._rough_dispersions))
+        measured = np.array([self.level_noise[owner].pooled for owner in pooling.owners])
+        assumed = rough_dispersion(sampling, self.weight, self.residual, self.smooth.n_parameters)
+        if np.any(np.abs(np.log(measured / assumed)) > 0.2):
+            self._measure(fit(lambda coef, n_parameters: measured, near=self.smooth))
+
+    def _rough_dispersions(self, coef: Floats, n_parameters: float) -> Floats:
+        dispersion = self.sampling.expected or rough_dispersion(
+            self.sampling, *self.score.residuals(coef), n_parameters
+        )
+        return np.full(len(self.pooling.ranks), dispersion)
+
+    def _measure(self, smooth: Smooth) -> None:
+        """Take a fit, and measure the noise around it."""
+        self.smooth, effects = smooth, self.pooling.effects
+        self.weight, self.residual = self.score.residuals(self.pooling.on_design(smooth.coef))
+        cells = [self.cells(own.code_row, own.value_row, len(own.columns)) for own in effects]
+        # The purest residuals are within the finest cells that still leave some to spare.
+        usable = [
+            i for i, own in enumerate(effects) if not own.value_row and len(own.columns) < self.sampling.n_obs
+        ]
+        others = smooth.n_parameters - 1
+        if usable:
+            finest = max(usable, key=lambda i: (len(effects[i].columns), self._edf(i)))
+            within, others = cells[finest], max(others - self._edf(finest), 0)
+        if not usable or len(within.held) + others > self.sampling.n_obs - 1:
+            within, others = self.cells(0, 0, 1), smooth.n_parameters - 1
+        self.noise = row_noise(self.sampling, within, others)
+        self.level_noise = [level_noise(self.sampling, self.noise, own) for own in cells]
+
+    def _edf(self, number: int) -> float:
+        return float(self.smooth.edf[self.pooling.owners == number].sum())
+
+    def cells(self, code_row: int, value_row: int, n_cells: int) -> Cells:
+        return Cells.of(self.design, code_row, value_row, n_cells, self.weight, self.residual)
+
+    @cached_property
+    def smooth_coef(self) -> Floats:
+        """The fit with normal priors, on the design's columns."""
+        return self.pooling.on_design(self.smooth.coef)
+
+    @cached_property
+    def denoised(self) -> Denoised:
+        """Each term in turn, coarsest first, given those before it and allowing for those after it."""
+        smooth, effects = self.smooth, self.pooling.effects
+        coef, settled = smooth.coef.copy(), np.zeros(self.pooling.width, np.bool_)
+        differs, posteriors = [False] * len(effects), {}
+        n_tests = np.bincount([factor for own in effects for factor in own.factors], minlength=1)
+        for number in sorted(range(len(effects)), key=lambda i: (len(effects[i].columns), -self._edf(i))):
+            own, noise = effects[number], self.level_noise[number]
+            columns, others = own.columns, smooth.free & ~settled
+            others[columns] = False
+            score, weight, root = self._scores(coef * settled, columns, others)
+            information = np.maximum(weight - np.einsum("ij,ij->i", root, root), 1e-9 * weight + 1e-300)
+            effect = (
+                self._refitted(coef, settled, smooth.penalty)[columns] if settled.any() else coef[columns]
+            )
+            pull = score - weight * effect + root @ (effect @ root)
+            deviance = partial(self._level_deviance, own)
+            at_zero = deviance(weight, pull, ((pull - score) / np.maximum(weight, 1e-300))[:, None])[:, 0]
+            order = None if own.rules is None else own.rules.order
+            p = p_value(Evidence(score, weight, root, at_zero, noise), order, self.sampling.is_counts)
+            differs[number] = p < self.alpha / n_tests[list(own.factors)].max()
+            if not differs[number]:
+                coef[columns], settled[columns] = 0.0, True
+            elif own.shape == NOMINAL:
+                # Less the part of its variance that all levels share, which no difference has.
+                information /= 1 - np.minimum(weight / weight.sum(), 1 - 1e-9)
+                scaled = partial(deviance, information, pull, scale=noise.dispersion)
+                posteriors[number] = denoise(effect, pull / information, scaled, not self._has_shape(own))
+                coef[columns], settled[columns] = posteriors[number].mean, True
+        return Denoised(self._refitted(coef, settled, smooth.penalty), settled, differs, posteriors)
+
+    def _refitted(self, coef: Floats, settled: Bools, penalty: Matrix, free: Bools | None = None) -> Floats:
+        """The coefficients, with the unsettled ones fitted again."""
+        smooth = self.smooth
+        gradient = smooth.response - smooth.matrix @ coef - penalty @ coef
+        free = smooth.free if free is None else free
+        return coef + solver_of(smooth.matrix, penalty, free & ~settled).solve(gradient, tolerance=1e-4)
+
+    def _scores(self, fixed: Floats, columns: Ints, others: Bools) -> tuple[Floats, Floats, Floats]:
+        """Some columns' scores and weights, and a root of the part of their weights that the others take."""
+        smooth = self.smooth
+        solver, cross = solver_of(smooth.matrix, smooth.penalty, others), smooth.matrix[columns]
+        gradient = smooth.response - smooth.matrix @ fixed
+        weight = smooth.matrix.diagonal()[columns]
+        if isinstance(solver, Factorised):
+            root = linalg.solve_triangular(solver.lower, cross[:, others].T, lower=True, check_finite=False).T
+        elif len(columns) <= _EXACT_UP_TO:
+            values, vectors = np.linalg.eigh(cross @ solver.solve(cross.T.toarray(), tolerance=1e-4))
+            root = vectors * np.sqrt(np.maximum(values, 0))
+        else:  # only the constant is allowed for, which errs on the side of fusing
+            root = weight[:, None] / np.sqrt(weight.sum())
+        start = smooth.coef if sparse.issparse(cross) else None
+        return gradient[columns] - cross @ solver.solve(gradient, start), weight, root
+
+    def _has_shape(self, own: Effects) -> bool:
+        return not (self.score.is_quadratic or own.value_row)
+
+    def _level_deviance(
+        self, own: Effects, weight: Floats, pull: Floats, shifts: Floats, scale: Floats | None = None
+    ) -> Floats:
+        """(levels, shifts): the deviance of levels with this weight and score, as their effects move."""
+        weight = np.maximum(weight, 1e-300)
+        values = weight[:, None] * (shifts - (pull / weight)[:, None]) ** 2
+        if self._has_shape(own):
+            shaped = self.score.level_deviance(self._typical_predictor(own), weight, pull, shifts)
+            values = np.where(np.isfinite(shaped), shaped, values)
+        return values if scale is None else values / scale[:, None]
+
+    def _typical_predictor(self, own: Effects) -> Floats:
+        coef, products = self.smooth_coef, self.smooth.products
+        return products.times(coef)[own.columns] / np.maximum(products.squares[own.columns], 1e-300)
+
+    @cached_property
+    def target(self) -> Floats:
+        """What the default criterion aims at, on the design's columns.
+
+        Smoothing blurs a step into a slope, which would then be cut into many groups. So levels along
+        an order keep their own estimates, as the terms that the screen left out get theirs.
+        """
+        smooth, (coef, settled, differs, _) = self.smooth, self.denoised
+        effects = self.pooling.effects
+        ordered = [i for i, own in enumerate(effects) if own.shape == ORDERED and differs[i]]
+        if not ordered and smooth.free.all():
+            return self.pooling.on_design(coef)
+        strength = np.where(np.isin(self.pooling.owners, ordered), 0.0, smooth.strength)
+        raw = self._refitted(coef, settled, smooth.penalty_with(strength), np.ones_like(settled))
+        for number in ordered:  # a level that is noisier than most gets that much less say
+            noise, columns = self.level_noise[number], effects[number].columns
+            change, weight = raw[columns] - coef[columns], smooth.matrix.diagonal()[columns]
+            change -= weight @ change / weight.sum()
+            raw[columns] -= change * (1 - np.sqrt(np.minimum(noise.pooled / noise.dispersion, 1)))
+        return self.pooling.on_design(raw)
+
+    def aimed_at(self, coef: Floats) -> QuadraticScore:
+        """The score whose deviance is the weighted squared distance from these coefficients.
+
+        A row weighs the more of what it does there and in the smooth fit. Either alone would let a
+        level with very few, or very many, events be fused at too low a price.
+        """
+        products, design = self.smooth.products, self.design
+        if not self.score.is_quadratic and np.abs(coef - self.smooth_coef).max(initial=0) > 0.5:
+            weight = np.fmax(self.weight, np.minimum(self.score.residuals(coef)[0], 4 * self.weight))
+            products = cross_products(design, design.whole, weight, np.zeros(len(weight)), 0.0)
+        return QuadraticScore(design, products.aimed_at(coef))
