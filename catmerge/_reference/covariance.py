@@ -56,7 +56,7 @@ def adjusted(reference: Reference, fit: Fit, to_params: Floats, is_same_rows: bo
         )
 
     # On the rows that chose the groups, what the prior takes for noise is what the search chased.
-    coef = reference.denoised.coef if is_same_rows else smooth.coef
+    coef = reference.cautious if is_same_rows else smooth.coef
     gradient = smooth.response - matrix @ coef
     estimate = wanted.T @ coef + influence.T @ gradient
     if is_same_rows:

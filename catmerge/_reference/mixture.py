@@ -16,6 +16,7 @@ from .._core.arrays import Floats
 from .._core.kernel import kernel
 
 _N_ATOMS = 40  # evenly spaced, and as many again where levels are dense
+_N_SCALES = 16
 _MOST_STEPS = 150
 _STEP_LENGTHS = np.geomspace(1 / 64, 4, 17)
 
@@ -23,6 +24,7 @@ _STEP_LENGTHS = np.geomspace(1 / 64, 4, 17)
 class Posterior(NamedTuple):
     mean: Floats
     variance: Floats
+    own: Floats  # the level's estimate by itself
 
 
 def denoise(effect: Floats, step: Floats, deviance: Callable[[Floats], Floats], is_normal: bool) -> Posterior:
@@ -53,7 +55,22 @@ def denoise(effect: Floats, step: Floats, deviance: Callable[[Floats], Floats], 
     variance = np.einsum("ij,ij->i", chances, (atoms - mean[:, None]) ** 2)
     # A level known more precisely than the atoms are spaced is better left at its own estimate.
     is_between = least[:, 0] - deviance((own - effect)[:, None])[:, 0] > 4
-    return Posterior(np.where(is_between, own, mean), np.where(is_between, 0.0, variance))
+    return Posterior(np.where(is_between, own, mean), np.where(is_between, 0.0, variance), own)
+
+
+def pull_in(own: Floats, variance: Floats) -> Floats:
+    """Posterior means under a mixture of normal priors with one centre.
+
+    That cannot gather levels into clusters, so it never takes a chance cluster for real. It is the
+    cautious answer to how much of the gap between two chosen groups is noise.
+    """
+    gap = own - np.average(own, weights=1 / (variance + np.var(own)))
+    least = np.median(variance) / 16
+    total = variance[:, None] + np.geomspace(least, max(4 * np.max(gap**2), least), _N_SCALES)
+    values = np.log(total) + gap[:, None] ** 2 / total
+    likelihood = np.exp(np.maximum(values.min(axis=1, keepdims=True) - values, -400) / 2)
+    chances = likelihood * _masses(likelihood)
+    return own - gap * variance * np.sum(chances / total, axis=1) / chances.sum(axis=1)
 
 
 @kernel

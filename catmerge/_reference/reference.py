@@ -17,7 +17,7 @@ from .._score.products import ALIASED
 from .._score.quadratic import QuadraticScore
 from .._score.rows import cross_products
 from .gate import Evidence, p_value
-from .mixture import Posterior, denoise
+from .mixture import Posterior, denoise, pull_in
 from .noise import Cells, Sampling, level_noise, rough_dispersion, row_noise
 from .priors import Effects, pooling_of
 from .screen import screened_terms
@@ -37,6 +37,7 @@ class Denoised(NamedTuple):
     settled: Bools  # the columns whose values are final; the others keep their normal priors
     differs: list[bool]  # by Effects: whether it passed the gate
     posteriors: dict[int, Posterior]  # by Effects, where the prior was a mixture
+    variances: list[Floats]  # by Effects, of each level's own estimate
 
 
 class Reference:
@@ -97,7 +98,7 @@ class Reference:
         """Each term in turn, coarsest first, given those before it and allowing for those after it."""
         smooth, effects = self.smooth, self.pooling.effects
         coef, settled = smooth.coef.copy(), np.zeros(self.pooling.width, np.bool_)
-        differs, posteriors = [False] * len(effects), {}
+        differs, posteriors, variances = [False] * len(effects), {}, [np.empty(0)] * len(effects)
         n_tests = np.bincount([factor for own in effects for factor in own.factors], minlength=1)
         for number in sorted(range(len(effects)), key=lambda i: (len(effects[i].columns), -self._edf(i))):
             own, noise = effects[number], self.level_noise[number]
@@ -114,15 +115,18 @@ class Reference:
             order = None if own.rules is None else own.rules.order
             p = p_value(Evidence(score, weight, root, at_zero, noise), order, self.sampling.is_counts)
             differs[number] = p < self.alpha / n_tests[list(own.factors)].max()
+            # Less the part of its variance that all levels share, which no difference has.
+            information /= 1 - np.minimum(weight / weight.sum(), 1 - 1e-9)
+            variances[number] = noise.dispersion / np.maximum(information, 1e-100 * noise.dispersion)
             if not differs[number]:
                 coef[columns], settled[columns] = 0.0, True
             elif own.shape == NOMINAL:
-                # Less the part of its variance that all levels share, which no difference has.
-                information /= 1 - np.minimum(weight / weight.sum(), 1 - 1e-9)
                 scaled = partial(deviance, information, pull, scale=noise.dispersion)
                 posteriors[number] = denoise(effect, pull / information, scaled, not self._has_shape(own))
                 coef[columns], settled[columns] = posteriors[number].mean, True
-        return Denoised(self._refitted(coef, settled, smooth.penalty), settled, differs, posteriors)
+        return Denoised(
+            self._refitted(coef, settled, smooth.penalty), settled, differs, posteriors, variances
+        )
 
     def _refitted(self, coef: Floats, settled: Bools, penalty: Matrix, free: Bools | None = None) -> Floats:
         """The coefficients, with the unsettled ones fitted again."""
@@ -166,13 +170,22 @@ class Reference:
         return products.times(coef)[own.columns] / np.maximum(products.squares[own.columns], 1e-300)
 
     @cached_property
+    def cautious(self) -> Floats:
+        """The denoised coefficients, but with no trust in clusters among nominal levels."""
+        coef, settled, _, posteriors, variances = self.denoised
+        coef = coef.copy()
+        for number, posterior in posteriors.items():
+            coef[self.pooling.effects[number].columns] = pull_in(posterior.own, variances[number])
+        return self._refitted(coef, settled, self.smooth.penalty) if posteriors else coef
+
+    @cached_property
     def target(self) -> Floats:
         """What the default criterion aims at, on the design's columns.
 
         Smoothing blurs a step into a slope, which would then be cut into many groups. So levels along
         an order keep their own estimates, as the terms that the screen left out get theirs.
         """
-        smooth, (coef, settled, differs, _) = self.smooth, self.denoised
+        smooth, (coef, settled, differs, *_) = self.smooth, self.denoised
         effects = self.pooling.effects
         ordered = [i for i, own in enumerate(effects) if own.shape == ORDERED and differs[i]]
         if not ordered and smooth.free.all():
