@@ -47,14 +47,14 @@ def finish(prepared: Prepared, settings: Settings, solved: Solved, held_out: np.
     final = final_score(settings, score, rows, reference)
     fit = _fit(final, outcome.best.fit, final is run.score, held_out is None)
     if settings.shrink:
-        target = Target(fit.rank, None if rows.is_quadratic else rows.predictor(fit.coef), is_rough=True)
+        target = Target(fit.rank, rows.predictor(fit.coef))
     else:
         target = target_of(rows, fit, run.criterion.slope(fit.deviance))
-    writer, result = refit(writer, part, problem.response, target)
+    writer, result = refit(writer, part, problem.response, target, settings.shrink)
 
     notes = []
     if settings.shrink:
-        inference.shrink(result._results, reference(), final, fit, problem.response)
+        inference.shrink(result._results, reference(), final, fit)
         notes = [_share_kept(final, fit, run.space)] if run.space.rules else []
     elif settings.inference == "adjusted":
         notes = inference.adjust(result._results, reference(), fit, problem.response, held_out is None)

@@ -7,6 +7,7 @@ import numpy as np
 from .._core.rules import NOMINAL
 from .._families import dispersion
 from .._prepare.problem import Problem
+from .._score.sparse import MOST_NARROW, fits_densely
 from .._search.methods import METHODS
 from .._search.outcome import Outcome
 from .._search.run import Run
@@ -37,6 +38,12 @@ def check_method(problem: Problem, settings: Settings) -> None:
         raise CatmergeError(
             f"{name} takes up to {method.most_columns:,} columns, not {problem.design.width:,}. "
             "Use method='auto'."
+        )
+    is_dense = fits_densely(problem.design.n_wide, problem.design.width)
+    if not is_dense and (not method.takes_sparse or settings.criterion == "press"):
+        raise CatmergeError(
+            f"{name} with criterion={settings.criterion!r} takes up to {MOST_NARROW:,} columns beside the "
+            f"largest factor, and fewer if that is very large. Use method='auto' with another criterion."
         )
     if len(space.optional) > method.most_terms:
         raise CatmergeError(

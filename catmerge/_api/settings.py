@@ -11,6 +11,7 @@ import numpy as np
 from .._families import information
 from .._prepare.source import MODEL_ARGUMENTS
 from .._reference import closeness
+from .._reference.reference import ALPHA
 from .._search.methods import DEFAULT, DEFAULT_WALK, METHODS
 from ..errors import CatmergeError, check_choice, suggest
 
@@ -23,7 +24,7 @@ class Settings:
     method: str
     criterion: str
     direction: str | None = None
-    alpha: float = 0.05
+    alpha: float = ALPHA
     shrink: bool = False
     k: float | None = None
     gamma: float = 0.75

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import chain, islice
 from numbers import Integral
 from typing import Any
@@ -14,7 +15,7 @@ from tqdm import tqdm
 from .._core.candidate import Candidate
 from .._formula.column import group_index
 from .._formula.labels import group_label
-from .._prepare.prepare import Prepared, prepare
+from .._prepare.prepare import Prepared, evaluate_offer
 from .._prepare.problem import Problem
 from .._prepare.split import Splitter
 from .._refit.writing import final_terms
@@ -23,6 +24,7 @@ from .._result.stability import Stability  # version 1 pickles look for it here
 from ..errors import CatmergeError
 from .settings import Settings
 from .solve import solve
+from .staging import stage
 from .watch import interruptible
 
 MOST_LEVELS = 2000
@@ -63,7 +65,8 @@ def stability(
             "n_resamples must be a whole number, 1 or more, and fraction must lie between 0 and 1."
         )
     settings = Settings(**selection._settings)
-    prepared = prepare(selection._source, None, {}, settings.scope, settings.hierarchy, settings.merging)
+    offer = evaluate_offer(selection._source, None, {}, settings.scope, settings.merging)
+    prepared, _ = stage(offer, replace(settings, holdout=None))
     problem = prepared.problem
     for variable, rules in zip(problem.bare_space.names, problem.bare_space.rules, strict=True):
         if rules.n_levels > MOST_LEVELS:

@@ -6,21 +6,22 @@ import sys
 import time
 from collections import ChainMap
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._prepare.prepare import assemble, prepare
+from .._prepare.prepare import evaluate_offer
 from .._prepare.source import read_source
-from .._prepare.split import Splitter
 from .._score.design import rest_of
 from .._search.methods import METHODS
 from ..errors import noting
-from .refusals import check_split
 from .report import report
+from .screening import unbuilt_terms
 from .settings import Settings, read_settings
 from .solve import solve
+from .staging import stage
 from .trace import print_step
 from .watch import Watch, interruptible
 
@@ -123,21 +124,18 @@ def _select(
         source, model = earlier._source.refitted_with(data, arguments), None
     else:
         source, model = read_source(model, data, arguments)
-    prepared = prepare(source, model, namespace, settings.scope, settings.hierarchy, settings.merging)
+    offer = evaluate_offer(source, model, namespace, settings.scope, settings.merging)
+    prepared, choosing = stage(offer, settings)
     problem, held_out = prepared.problem, None
-    if settings.holdout is not None:
-        choosing = Splitter(problem).part(1 - settings.holdout, np.random.default_rng(settings.random_state))
-        held_out = rest_of(choosing)
-        check_split(problem, choosing, held_out)
-        if prepared.catalogue.has_bands:
-            parts = prepared.source, prepared.left, prepared.endog, prepared.catalogue
-            prepared = assemble(*parts, settings.hierarchy, choosing)
-        problem = prepared.problem.take(choosing)
+    if choosing is not None:
+        problem, held_out = problem.take(choosing), rest_of(choosing)
 
     searching = time.perf_counter()
     trace = partial(print_step, prepared) if settings.trace else None
     with noting(prepared.shortfall), watch.guarding():
         solved = solve(problem, settings, watch, trace)
+    if unbuilt_terms(offer.catalogue):  # a bound would hold only for what the screen let through
+        solved = solved._replace(outcome=replace(solved.outcome, bound=-np.inf))
     proof = solved.run.clock.proof_seconds
     timings = {
         "prepare": searching - started,

@@ -32,6 +32,7 @@ class Criterion:
     by_groups: tuple[Floats, ...]
     dispersion: float = 1.0
     floor: float = 0.0  # deviances below this are rounding noise
+    resolution: float = TIE  # a heuristic stops where a round of dear moves gains less than this
     leave_one_out: bool = False  # PRESS stands in for the deviance, which then only bounds it
     exact_misfit: Callable[[float], float] | None = None  # for a misfit that is only nearly logarithmic
     display: Callable[[float], float] = float  # from the minimised number to the one that users know

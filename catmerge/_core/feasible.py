@@ -42,6 +42,7 @@ def _without(rules: Rules, rule: str) -> Rules:
             "apart": rules.apart[~np.isin(rules.apart, rules.alone).any(axis=1)],
             "alone": rules.alone[:0],
         },
+        "within": {"parents": None},
         "max_groups": {"max_groups": None},
     }
     other_sizes = {name: shares for name, shares in rules.sizes.items() if name != rule}
@@ -60,6 +61,8 @@ def _find(rules: Rules) -> tuple[Ints | None, bool]:
     if rules.shape == GRAPH:
         labels = components(rules.n_levels, rules.links)
         labels[rules.special] = labels[rules.table.sequence[0]]
+    if rules.parents is not None:
+        labels = rules.parents.copy()
     labels[rules.alone] = labels.max() + 1
     if rules.admits(labels):
         return renumber(labels), True

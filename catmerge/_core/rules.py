@@ -58,6 +58,7 @@ class Rules:
             "monotone": self.monotone != 0,
             "apart": len(self.apart) > len(self.alone) * (self.n_levels - 1),
             "missing='alone'": len(self.alone) > 0,
+            "within": self.parents is not None,
             "max_groups": self.max_groups is not None,
         }
         return [name for name, is_used in used.items() if is_used] + list(self.sizes)
@@ -65,6 +66,10 @@ class Rules:
     @property
     def shape(self) -> int:
         return ORDERED if self.order is not None else GRAPH if self.edges is not None else NOMINAL
+
+    @property
+    def may_forbid_free_joins(self) -> bool:
+        return bool(len(self.apart) or self.monotone or self.shape == GRAPH or self.parents is not None)
 
     @cached_property
     def links(self) -> Ints:
@@ -97,6 +102,7 @@ class RuleTable(NamedTuple):
     tie: Floats
     sequence: Ints  # each factor's levels: ordinary ones in order, then special ones
     special: Bools
+    parent: Ints
     sizes: Floats  # (levels, minimums)
     link_start: Ints  # adjacency, in compressed rows
     link: Ints
@@ -108,9 +114,12 @@ def pack(factors: Sequence[Rules]) -> RuleTable:
     start = np.cumsum([0, *(rules.n_levels for rules in factors)])
     sequence = np.arange(start[-1])
     special = np.zeros(start[-1], np.bool_)
+    parent = np.zeros(start[-1], np.int64)
     sizes = np.ones((start[-1], max(len(rules.sizes) for rules in factors)))
     for first, rules in zip(start, factors, strict=False):
         own = slice(first, first + rules.n_levels)
+        if rules.parents is not None:
+            parent[own] = rules.parents
         if rules.shape != NOMINAL:
             special[first + rules.special] = True
             ordinary = np.flatnonzero(~special[own]) if rules.order is None else rules.order
@@ -127,6 +136,7 @@ def pack(factors: Sequence[Rules]) -> RuleTable:
         np.array([rules.tie for rules in factors]),
         sequence,
         special,
+        parent,
         sizes,
         *_adjacency([rules.links for rules in factors], start),
         *_adjacency([rules.apart for rules in factors], start),
@@ -147,10 +157,13 @@ def admits(table: RuleTable, factor: int, labels: Ints) -> bool:
     top = 0
     for label in labels:
         top = max(top, label)
-    count = np.zeros(top + 1, np.int64)
+    count, parent = np.zeros(top + 1, np.int64), np.empty(top + 1, np.int64)
     n_groups = 0
     for i in range(n):
         if labels[i] >= 0:
+            if count[labels[i]] > 0 and parent[labels[i]] != table.parent[first + i]:
+                return False
+            parent[labels[i]] = table.parent[first + i]
             n_groups += count[labels[i]] == 0
             count[labels[i]] += 1
             for k in range(table.apart_start[first + i], table.apart_start[first + i + 1]):

@@ -14,6 +14,7 @@ from statsmodels.regression.linear_model import OLS, WLS
 
 from ..errors import UnsupportedModelError
 from . import compat
+from .fitting import Fitting
 
 Arguments = dict[str, Any]
 
@@ -47,14 +48,27 @@ class Kind:
     def family_argument(self, family: Any) -> Arguments:
         return {}
 
-    def ways_to_fit(self, start: Arguments, is_rough: bool) -> list[Arguments]:
+    def ways_to_fit(self, start: Arguments, fitting: Fitting, in_haste: bool) -> list[Arguments]:
         """Arguments of `fit` to try in turn, given those that start it at the solution."""
-        start = start | {"maxiter": 1, "warn_convergence": False} if is_rough else start
         return [way | {"disp": False} for way in (start, {}, start | {"method": "bfgs"})]
 
-    def move_to(self, inner: Any, params: np.ndarray) -> None:
-        """Give a result other coefficients. Its fitted values, residuals and likelihood follow them."""
-        inner.params, inner._cache = params, {}
+    def complete(self, inner: Any) -> None:
+        """Add what a result lacks for the way in which it was fitted."""
+
+    def result_at(self, model: Any, params: np.ndarray, fitting: Fitting) -> Any:
+        """A result with these coefficients, which its fitted values, residuals and likelihood follow."""
+        result = model.fit(**fitting.arguments | self._no_steps(params))
+        result._results.params, result._results._cache = params, {}
+        return result
+
+    def _no_steps(self, params: np.ndarray) -> Arguments:
+        return {
+            "start_params": params,
+            "method": "bfgs",
+            "maxiter": 0,
+            "disp": False,
+            "warn_convergence": False,
+        }
 
     def rank(self, model: Any) -> int:
         """The number of parameters that statsmodels will find."""
@@ -67,8 +81,11 @@ class LeastSquares(Kind):
             raise UnsupportedModelError("OLS ignores offset= when it fits. Use smf.glm(..., offset=...).")
         return {"weights": model.weights} if self.model is WLS else {}
 
-    def ways_to_fit(self, start: Arguments, is_rough: bool) -> list[Arguments]:
+    def ways_to_fit(self, start: Arguments, fitting: Fitting, in_haste: bool) -> list[Arguments]:
         return [{}]
+
+    def _no_steps(self, params: np.ndarray) -> Arguments:
+        return {}
 
     def rank(self, model: Any) -> int:
         squares = np.linalg.eigvalsh(model.wexog.T @ model.wexog)
@@ -87,10 +104,11 @@ class Generalised(Kind):
     def family_argument(self, family: Any) -> Arguments:
         return {"family": self.family(family)}
 
-    def move_to(self, inner: Any, params: np.ndarray) -> None:
-        super().move_to(inner, params)
-        inner.model.mu = inner.mu
-        inner.scale = inner.model.scale = inner.model.estimate_scale(inner.mu)
+    def complete(self, inner: Any) -> None:
+        vars(inner).setdefault("converged", True)
+
+    def _no_steps(self, params: np.ndarray) -> Arguments:
+        return {"start_params": params, "method": "IRLS", "maxiter": 0}
 
     def fit_arguments(self, result: Any) -> Arguments:
         arguments = super().fit_arguments(result)
@@ -100,9 +118,12 @@ class Generalised(Kind):
             arguments["method"] = "newton"  # all but IRLS use the observed information
         return arguments
 
-    def ways_to_fit(self, start: Arguments, is_rough: bool) -> list[Arguments]:
-        start = start | {"maxiter": 1} if is_rough else start
+    def ways_to_fit(self, start: Arguments, fitting: Fitting, in_haste: bool) -> list[Arguments]:
+        # From the solution, Newton's method takes a sixth of the time of IRLS, which makes three SVDs.
+        is_expected = fitting.cov_type == "nonrobust" and "method" not in fitting.arguments
+        newton = start | {"method": "newton", "tol": 1e-6} | ({"cov_type": "eim"} if is_expected else {})
         return [
+            *([newton] if in_haste else []),
             start,
             start | {"wls_method": "pinv"},  # the default solver blows up on redundant columns
             start | {"tol": 1e-3},

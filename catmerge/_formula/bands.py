@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import CatmergeError, listing
-from .column import Column, Level, find_all, level_index
+from .column import Column, Level, level_index
 
 _CANDIDATES = 100
 _LEAST_ROWS = 5  # in a candidate band, on average and in the tails
@@ -42,7 +42,7 @@ class Bands:
 
     def read(self, column: Column) -> Column:
         """A column of values as a column of bands."""
-        code = np.array(find_all(level_index(list(self.special)), column.levels), np.int64)
+        code = _special_codes(list(self.special), column)
         values = _ordinary_values(column, code < 0)
         place = len(self.labels) + code
         place[code < 0] = self._place(values, column.name) if len(values) and self.cuts else 0
@@ -63,7 +63,7 @@ def learn_bands(column: Column, bins: Any, special: list[Level], weight: np.ndar
     """`bins` is True, a number of bands, or the cuts. `weight` says how many times each row counts."""
     special = [level for level in special if level is not None]
     counts = np.bincount(column.codes + 1, weight, len(column.levels) + 1)[1:]
-    is_ordinary = (np.array(find_all(level_index(special), column.levels)) < 0) & (counts > 0)
+    is_ordinary = (_special_codes(special, column) < 0) & (counts > 0)
     values = _ordinary_values(column, is_ordinary)
     if isinstance(bins, list):
         return Bands(_given_cuts(bins, values, column.name), tuple(special))
@@ -72,6 +72,14 @@ def learn_bands(column: Column, bins: Any, special: list[Level], weight: np.ndar
     ends = _last_of_each_band(held, bins) if len(values) > 1 else []
     round_between = _round_date if isinstance(values, pd.DatetimeIndex) else _round_number
     return Bands(tuple(round_between(*values[end : end + 2].tolist()) for end in ends), tuple(special))
+
+
+def _special_codes(special: list[Level], column: Column) -> np.ndarray:
+    """Each level's place among the special codes, or -1."""
+    index = level_index(special)
+    return np.array(
+        [index.get(level, -1) for level in column.levels] if special else [-1] * len(column.levels), int
+    )
 
 
 def _ordinary_values(column: Column, wanted: np.ndarray) -> pd.Index:

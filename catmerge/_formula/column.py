@@ -17,6 +17,7 @@ from patsy.util import SortAnythingKey
 from ..errors import CatmergeError, listing
 
 Level = Any  # None stands for missing values
+_NATIVE: set[type] = {str, int, float}
 _Box = type(C(()))
 
 
@@ -67,14 +68,17 @@ def read_column(value: Any) -> Column:
     else:
         codes, uniques = pd.factorize(value)
         found = _each(
-            _plain, uniques.tolist() if uniques.dtype.kind not in "mM" else pd.Series(uniques).tolist()
+            _plain,
+            uniques.tolist() if uniques.dtype.kind not in "mM" else pd.Series(uniques).tolist(),
+            _NATIVE,
         )
         declared, ordered = set(map(type, found)) == {bool}, False
         levels = [False, True] if declared else sort_levels(level for level in found if level == level)
     if given is not None:
-        levels, declared = _each(_plain, list(given)), True
+        levels, declared = _each(_plain, list(given), _NATIVE), True
     if levels is not found:
-        place = find_all(level_index(levels), found)
+        index = dict(zip(levels, range(len(levels)), strict=True)) if given is None else level_index(levels)
+        place = find_all(index, found)
         if given is not None and (strays := [found[i] for i in np.unique(codes) if i >= 0 and place[i] < 0]):
             raise CatmergeError(f"{name} has {listing(strays)}, which levels= does not list. Add it there.")
         codes = np.array([*place, -1], np.int32)[codes]
@@ -89,9 +93,9 @@ def sort_levels(levels: Iterable[Level]) -> list[Level]:
         return sorted(levels, key=SortAnythingKey)
 
 
-def _each(convert: Callable[[Level], Level], levels: list[Level]) -> list[Level]:
-    """Text and integers need no conversion, and they are what factors with many levels hold."""
-    return levels if set(map(type, levels)) <= {str, int} else list(map(convert, levels))
+def _each(convert: Callable[[Level], Level], levels: list[Level], plain: set[type]) -> list[Level]:
+    """The `plain` types need no conversion, and they are what factors with many levels hold."""
+    return levels if set(map(type, levels)) <= plain else list(map(convert, levels))
 
 
 def _plain(level: Level) -> Level:
@@ -109,7 +113,7 @@ def literal(level: Level) -> Level:
 
 
 def literals(levels: list[Level]) -> list[Level]:
-    return _each(literal, levels)
+    return _each(literal, levels, {str, int})
 
 
 def level_index(levels: list[Level], numbers: Iterable[int] | None = None) -> dict[Level, int]:

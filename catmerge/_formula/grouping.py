@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import date
 from functools import cached_property
@@ -45,6 +45,7 @@ class Grouping:
     bands: Bands | None = None
     order: list[Level] | None = None  # of the ordinary levels, for placing unseen ones
     typical: tuple[Level, dict[Level, Level]] | None = None  # stand-ins: for any new level, and for some
+    parent: str | None = None  # the code of a column of parents, for which those stand-ins are
     contrast: Any = None
     as_given: bool = False  # nothing is grouped, so the levels keep their own values
 
@@ -77,7 +78,7 @@ class Grouping:
         column = self.bands.read(read_column([pd.Timestamp(value) if is_date else value]))
         return column.levels[column.codes[0]]
 
-    def recode(self, column: Column) -> pd.Categorical:
+    def recode(self, column: Column, parents: Any = None) -> pd.Categorical:
         column = self.read(column)
         numbers = self.numbers(column)
         if (numbers[: len(numbers) - (self.missing == "drop")] < 0).any():
@@ -85,22 +86,26 @@ class Grouping:
             occurs[-1] &= self.missing != "drop"
             if strays := np.flatnonzero(occurs & (numbers < 0)).tolist():
                 levels = [*column.levels, None]
-                numbers[strays] = self._place([levels[code] for code in strays], column.name)
+                new = [levels[code] for code in strays]
+                keys = new if parents is None else list(map(parent_of(column, parents).get, new))
+                numbers[strays] = self._place(new, keys, column.name)
         recoded = pd.Categorical.from_codes(numbers[column.codes], self.categories, validate=False)
         recoded.contrast = self.contrast  # patsy reads this attribute from any object
         recoded.grouping = self
         return recoded
 
-    def labelled(self, column: Column) -> pd.Categorical:
+    def labelled(self, column: Column, parents: Any = None) -> pd.Categorical:
         """Each row's label."""
-        return pd.Categorical.from_codes(np.asarray(self.recode(column).codes), self.labels)
+        return pd.Categorical.from_codes(np.asarray(self.recode(column, parents).codes), self.labels)
 
-    def _place(self, levels: list[Level], name: str) -> list[int]:
+    def _place(self, levels: list[Level], keys: list[Level], name: str) -> list[int]:
         """The groups of levels that the fit never saw."""
         known = [level for group in self.groups for level in group]
         _check_type(levels, known, name)
         default, nearest = self.typical or (self.groups[self.base][0], {})
-        stand_ins = [nearest.get(literal(level), self._band_of(level)) for level in levels]
+        stand_ins = [
+            nearest.get(literal(key), self._band_of(level)) for level, key in zip(levels, keys, strict=True)
+        ]
         lacking = [level for level, own in zip(levels, stand_ins, strict=True) if own is None]
         if lacking and self.unseen == "error":
             what = "missing values" if lacking[0] is None else f"the level {listing(lacking)}"
@@ -143,6 +148,26 @@ class Grouping:
 
     def __reduce__(self) -> tuple:
         return stored("grouping", self.to_record())
+
+
+def parent_of(column: Column, parents: Any) -> dict[Level, Level]:
+    """Each level's parent, from a column of them or a dict. Rows that lack one are passed over."""
+    if isinstance(parents, Mapping):
+        return dict(parents)
+    above = read_column(parents)
+    if len(above.codes) != len(column.codes):
+        raise CatmergeError(f"within= needs one parent for each row of {column.name}.")
+    known = (column.codes >= 0) & (above.codes >= 0)
+    pairs = pd.unique(column.codes[known].astype(np.int64) * len(above.levels) + above.codes[known])
+    found: dict[Level, Level] = {}
+    for child, parent in zip(*np.divmod(pairs, max(len(above.levels), 1)), strict=True):
+        level, own = column.levels[child], above.levels[parent]
+        if found.setdefault(level, own) != own:
+            raise CatmergeError(
+                f"{level!r} of {column.name} is within both {found[level]!r} and {own!r}. Give each "
+                "level one parent, or join the two columns into one."
+            )
+    return found
 
 
 def _check_type(unseen: list[Level], known: list[Level], name: str) -> None:

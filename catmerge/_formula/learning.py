@@ -47,7 +47,9 @@ def learn(
 
 
 def is_ordered(column: Column, options: Options) -> bool:
-    return options.implies_order or (column.ordered and options.ordered is None and options.neighbors is None)
+    return options.implies_order or (
+        column.ordered and options.ordered is None and options.neighbors is None and options.within is None
+    )
 
 
 def _order(column: Column, options: Options) -> list[Level] | None:

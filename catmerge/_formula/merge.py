@@ -28,6 +28,8 @@ def Merge(x: Any, groups: Any = None, **rules: Any) -> Any:
         Only neighbouring levels join. By default true for an ordered Categorical.
     neighbors : list of pairs, or dict from level to levels
         Each group is connected in this graph.
+    within : column, its name, or dict from level to parent
+        Only levels of one parent join, and each is pooled toward its parent.
     special : list
         Levels outside the order or graph, which may join any group.
     bins : True, int or list
@@ -75,7 +77,8 @@ class _Learner:
         pass
 
     def transform(self, x: Any, *groups: Any, **rules: Any) -> pd.Categorical:
-        return self.grouping.recode(read_column(x))
+        parents = rules.get("within")
+        return self.grouping.recode(read_column(x), None if isinstance(parents, str) else parents)
 
 
 Merge.__patsy_stateful_transform__ = _Learner  # type: ignore[attr-defined]

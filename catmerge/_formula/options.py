@@ -33,6 +33,7 @@ class Options:
     base: Level = None
     bins: Any = None
     typical: Any = None
+    within: Any = None  # a column or its name; once evaluated, a dict from each level to its parent
 
     @classmethod
     def of(cls, groups: Any = None, *surplus: Any, **rules: Any) -> Options:
@@ -72,6 +73,10 @@ class Options:
             raise CatmergeError(f"max_groups={self.max_groups!r} must be a whole number, 1 or more.")
         if self.min_share is not None and self.min_share > 1:
             raise CatmergeError(f"min_share={self.min_share!r} must be a fraction, such as 0.05 for 5%.")
+        if self.within is not None and (self.implies_order or self.neighbors is not None):
+            raise CatmergeError(
+                "within is for nominal levels, so it cannot go with an order, bands or a map."
+            )
         if self.bins is not None and self.ordered is False:
             raise CatmergeError("Bands are ordered, so bins cannot go with ordered=False.")
         if self.neighbors is not None and self.implies_order:
@@ -93,7 +98,11 @@ class Options:
 
     def given(self) -> dict[str, Any]:
         """The arguments that differ from their defaults."""
-        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
+        return {f.name: value for f in fields(self) if _differs(value := getattr(self, f.name), f.default)}
+
+
+def _differs(value: Any, default: Any) -> bool:
+    return value is not None if default is None else value != default
 
 
 def _is_collection(value: Any) -> bool:

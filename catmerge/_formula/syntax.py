@@ -149,6 +149,13 @@ def split_merge(code: str, env: Mapping[str, Any]) -> tuple[str, str] | None:
     return ast.unparse(top.args[0]), ", ".join(map(ast.unparse, [*top.args[1:], *top.keywords]))
 
 
+def keyword_code(call: str, name: str) -> str | None:
+    """The code of one of a call's keyword arguments."""
+    return next(
+        (ast.unparse(own.value) for own in getattr(_tree(call), "keywords", ()) if own.arg == name), None
+    )
+
+
 def data_code(code: str) -> str:
     """A categorical factor's code, without any C() around it."""
     node: Any = _tree(code)

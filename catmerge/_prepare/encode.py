@@ -9,12 +9,12 @@ from .._core.arrays import Floats, Ints
 from .._core.space import Space
 from .._formula.learning import is_matrix, matrix_refusal
 from .._score.design import Block, Design
+from .._score.sparse import MOST_CARRIED, MOST_ENTRIES, MOST_NARROW, fits_densely
 from ..errors import CatmergeError, check_magnitude
 from .factors import Categorical, Numeric
 from .terms import Catalogue
 
-MOST_NARROW = 5_000  # design columns outside the factor with most levels
-_MOST_ENTRIES = 60_000_000
+MOST_COLUMNS = 500_000  # of the design, where only main effects are searched
 
 
 class Coding:
@@ -116,16 +116,21 @@ def standardise(column: Floats, weight: Floats, centre: bool) -> Floats:
 
 
 def _check_size(catalogue: Catalogue, coding: Coding, n_cells: list[int]) -> None:
-    widths, wide = [], 0
+    """Main effects may be many and large. All else has to fit in a dense matrix, or in statsmodels."""
+    widths, is_simple = [], []
+    interacting = {code for term in catalogue.terms if len(term) > 1 for code in term}
     for term, count in zip(catalogue.terms, n_cells, strict=True):
         numerics = [len(coding.values[code]) for code in term if code in coding.values]
-        widths.append(count * int(np.prod(numerics)))
-        wide = max(wide, 0 if numerics else count)
-    narrow = sum(widths) - wide
-    if narrow > MOST_NARROW or narrow * sum(widths) > _MOST_ENTRIES:
-        largest = sorted(zip(widths, map(catalogue.name, catalogue.terms), strict=True), reverse=True)[:3]
+        widths.append((count * int(np.prod(numerics)), not numerics, catalogue.name(term)))
+        is_simple.append(len(term) == 1 and term[0] in catalogue.searched and term[0] not in interacting)
+    if interacting.isdisjoint(catalogue.searched) and sum(own[0] for own in widths) <= MOST_COLUMNS:
+        rest = [own for own, simple in zip(widths, is_simple, strict=True) if not simple]
+        widths = rest if sum(own[0] for own in rest) <= MOST_CARRIED else widths
+    width, wide = sum(own[0] for own in widths), max((own[0] for own in widths if own[1]), default=0)
+    if not fits_densely(wide, width):
+        largest = ", ".join(f"{name} ({count:,})" for count, _, name in sorted(widths, reverse=True)[:3])
         raise CatmergeError(
-            f"The largest model has {sum(widths):,} columns, and beside a factor of {wide:,} levels the "
-            f"limit is {min(MOST_NARROW, _MOST_ENTRIES // sum(widths)):,} more. Narrow the scope or coarsen "
-            f"a factor. The widest terms are {', '.join(f'{name} ({width:,})' for width, name in largest)}."
+            f"The largest model has {width:,} columns, and beside a factor of {wide:,} levels the limit is "
+            f"{min(MOST_NARROW, MOST_ENTRIES // width):,} more, unless nearly all are main effects of Merge "
+            f"factors. Narrow the scope or coarsen a factor. The widest terms are {largest}."
         )

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from patsy import PatsyError
 
 from .._formula import syntax
-from .._formula.column import Column, is_box, is_categorical, read_column
+from .._formula.column import Column, Level, is_box, is_categorical, read_column
 from .._formula.formula import Factor, as_numbers, raw_value
-from .._formula.grouping import Grouping
+from .._formula.grouping import Grouping, parent_of
 from .._formula.learning import is_ordered, learn
 from .._formula.options import Options
 from ..errors import CatmergeError
@@ -54,6 +56,25 @@ class Categorical:
         column = grouping.read(values)
         return cls(code, name, column, options, grouping, grouping.numbers(column)[column.codes], values)
 
+    def joined(self, present: np.ndarray, labels: np.ndarray) -> Categorical:
+        """With the groups `present` joined as labelled, as if the formula had given them so."""
+        given, number = self.grouping, np.full(len(self.grouping.groups) + 1, -1, np.int32)
+        number[present] = labels
+        groups: list[list[Level]] = [[] for _ in range(labels.max() + 1)]
+        for part, label in zip(present.tolist(), labels.tolist(), strict=True):
+            groups[label] += given.groups[part]
+        grouping = replace(given, groups=groups, names=[None] * len(groups), base=max(number[given.base], 0))
+        options = replace(self.options or Options(), bins=given.bands and list(given.bands.cuts))
+        return replace(self, options=options, grouping=grouping, codes=number[self.codes])
+
+    def within(self, parents: Any, code: str | None) -> Categorical:
+        """With its levels' parents, and the code that gives them for new rows."""
+        options = replace(self.options or Options(), within=parent_of(self.column, parents))
+        is_needed = options.unseen == "typical" and not isinstance(parents, Mapping)
+        return replace(
+            self, options=options, grouping=replace(self.grouping, parent=code if is_needed else None)
+        )
+
     def cut_on(self, weight: np.ndarray) -> Categorical:
         """With any cuts placed by rows that count this many times each."""
         is_learnt = self.options is not None and not isinstance(self.options.bins, list | None)
@@ -89,7 +110,7 @@ def _merge_name(code: str) -> str:
 
 def evaluate(code: str, source: Source) -> Evaluated:
     env, name = source.formula.env, source.formula.names.get(code, code)
-    options = None
+    options, written = None, code
     if merge := syntax.split_merge(code, env):
         code, arguments = merge
         name = _merge_name(code)
@@ -108,7 +129,13 @@ def evaluate(code: str, source: Source) -> Evaluated:
     check_aligned(name, value.data if is_box(value) else value, source.frame)
     if options is None and not is_box(value) and not column.declared:
         _check_not_numbers(column)
-    return Categorical.of(code, name, column, options)
+    if options is None or options.within is None:
+        return Categorical.of(code, name, column, options)
+    parents, parent = options.within, syntax.keyword_code(written, "within")
+    if isinstance(parents, str):
+        parents = raw_value(parent := f"Q({parents!r})", env, source.frame)
+    check_aligned(f"within= of {name}", parents, source.frame)
+    return Categorical.of(code, name, column, options).within(parents, parent)
 
 
 def _check_not_numbers(column: Column) -> None:

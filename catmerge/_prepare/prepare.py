@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,9 +41,24 @@ class Prepared:
         return [groups[number] for number in self.present[factor]]
 
 
+class Offer(NamedTuple):
+    """The formula and its scope, evaluated on every row of the frame."""
+
+    source: Source
+    left: dict[str, factors.Evaluated]
+    endog: Floats
+    catalogue: terms.Catalogue
+
+
 def prepare(
     source: Source, model: Any, namespace: Mapping[str, Any], scope: Any, hierarchy: str, merging: str
 ) -> Prepared:
+    return assemble(*evaluate_offer(source, model, namespace, scope, merging), hierarchy)
+
+
+def evaluate_offer(
+    source: Source, model: Any, namespace: Mapping[str, Any], scope: Any, merging: str
+) -> Offer:
     """`model` is the statsmodels model that the source came from, if any. For `merging`, see `catalogue`."""
     left, right = syntax.parse(source.formula.template)
     if not left:
@@ -56,7 +71,7 @@ def prepare(
     except CatmergeError as error:
         if model is None or not isinstance(error.__cause__, NameError):
             raise
-        return prepare(_with_stored_response(source, model), model, namespace, scope, hierarchy, merging)
+        return evaluate_offer(_with_stored_response(source, model), model, namespace, scope, merging)
     evaluated = {code: factors.evaluate(code, source) for code in offered.codes}
     endog = factors.response_matrix(left, responses)
     if model is not None:
@@ -65,7 +80,7 @@ def prepare(
     for factor in catalogue.factors.values():
         if isinstance(factor, factors.Categorical) and factor.options is not None:
             factors.check_row_by_row(factor, source)
-    return assemble(source, responses, endog, catalogue, hierarchy)
+    return Offer(source, responses, endog, catalogue)
 
 
 def assemble(

@@ -81,10 +81,22 @@ def read_rules(factor: Categorical, present: Ints, response: Response) -> Rules:
     max_groups = None if options.max_groups is None else int(options.max_groups)
     if order is not None and not len(order):
         order, monotone = None, 0
+    parents = None if options.within is None else _parents(options.within, groups, name)
     tie = response.tie if monotone else 0.0
     return Rules(
-        len(groups), order, edges, special, _pairs(apart), {}, max_groups, monotone, turn, tie, alone
+        len(groups), order, edges, special, _pairs(apart), {}, max_groups, monotone, turn, tie, alone, parents
     )
+
+
+def _parents(parent_of: dict[Level, Level], groups: list[list[Level]], name: str) -> Ints:
+    """Levels without a parent count as having the same one."""
+    parents = [{parent_of.get(level) for level in group} for group in groups]
+    if mixed := [group for group, own in zip(groups, parents, strict=True) if len(own) > 1]:
+        raise RuleError(
+            f"groups joins {listing(mixed[0])} of {name}, which within keeps apart. Change one of them."
+        )
+    numbers: dict[Level, int] = {}
+    return np.array([numbers.setdefault(own.pop(), len(numbers)) for own in parents], np.int64)
 
 
 def _pairs(pairs: set[tuple[int, int]]) -> Ints:

@@ -105,6 +105,10 @@ class Catalogue:
         cut = {code: own.cut_on(weight) for code, own in self.factors.items() if isinstance(own, Categorical)}
         return replace(self, factors=self.factors | cut)
 
+    def without(self, optional: list[TermCodes]) -> Catalogue:
+        """Less some terms of the scope. Those come last, so the others keep their numbers."""
+        return replace(self, terms=[term for term in self.terms if term not in set(optional)])
+
     def name(self, term: TermCodes) -> str:
         return ":".join(self.factors[code].name for code in term) or "1"
 

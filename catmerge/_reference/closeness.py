@@ -19,6 +19,7 @@ from .noise import LevelNoise, level_noise
 from .reference import Reference, charge_for
 
 NAMES = ("credible", "predictive")
+_LEAST_SHARE = 1e-3  # of the reference model's whole gain
 
 
 def closeness_to(name: str, reference: Reference) -> tuple[QuadraticScore, Criterion, Space]:
@@ -42,6 +43,11 @@ def closeness_to(name: str, reference: Reference) -> tuple[QuadraticScore, Crite
     per_parameter = min(by_factor, default=1.0)
     if space.optional:
         per_parameter = charge(len(space.optional), _term_noise(reference))
+    if not is_credible and any(len(space.factors_of[term]) > 1 for term in space.optional):
+        # Cells multiply, and each gains a little. So that the model stays simple, they have to gain more.
+        per_parameter = max(
+            per_parameter, _LEAST_SHARE * score.fit(space.smallest).deviance / noise.dispersion
+        )
     ranks = np.arange(score.design.width + 3, dtype=float)
     by_rank = np.where(
         ranks < reference.sampling.n_obs + reference.sampling.is_counts, per_parameter * ranks, np.inf
@@ -53,6 +59,7 @@ def closeness_to(name: str, reference: Reference) -> tuple[QuadraticScore, Crite
     floor = 1e-12 * score.products.total + 1e-300
     dispersion = max(noise.dispersion, 10 * floor)
     criterion = Criterion(name, False, 1 / dispersion, 0.0, by_rank, by_groups, noise.dispersion, floor)
+    criterion = criterion if is_credible else replace(criterion, resolution=0.5)
     return score, criterion, _gated(reference) if is_credible else space
 
 
@@ -70,10 +77,9 @@ def _term_noise(reference: Reference) -> list[LevelNoise]:
 def _gated(reference: Reference) -> Space:
     space, passed = reference.space, zip(reference.pooling.effects, reference.denoised.differs, strict=True)
     differing = {factor for own, differs in passed if differs for factor in own.factors}
+    # With levels kept apart, the coarse grouping is only one of many, and may not have the fewest groups.
     rules = tuple(
-        own
-        if j in differing or space.coarse[j].max() > len(own.alone)
-        else replace(own, max_groups=1 + len(own.alone))
-        for j, own in enumerate(space.rules)
+        own if j in differing or "apart" in own.names else replace(own, max_groups=int(coarse.max()) + 1)
+        for j, (own, coarse) in enumerate(zip(space.rules, space.coarse, strict=True))
     )
     return replace(space, rules=rules)

@@ -38,7 +38,7 @@ def adjusted(reference: Reference, fit: Fit, to_params: Floats, is_same_rows: bo
     is_pooled[pooling.edges[pooling.edges != GROUND]] = True
     share = _SOFT_TIE_BREAK if sparse.issparse(matrix) else _TIE_BREAK
     ridge = share * weight * is_pooled + smooth.products.floor
-    solver = solver_of(matrix, springs(pooling.edges[:0], np.empty(0), ridge), smooth.free)
+    solver = solver_of(matrix, springs(pooling.edges[:0], np.empty(0), ridge, pooling.is_dense), smooth.free)
     influence = solver.solve(wanted, tolerance=1e-3)
     determined = matrix @ influence
     if noise.is_proportional:

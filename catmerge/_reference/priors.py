@@ -8,6 +8,7 @@ random walk; places to their neighbours. The edges of one prior share a strength
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,12 @@ class Pooling:
     owners: Ints  # by prior, its place in `effects`
     anchors: Ints  # columns held near zero only because their neighbours leave a constant free
     width: int
+
+    @cached_property
+    def is_dense(self) -> bool:
+        """Whether factorising beats iterating, which is quickest where one factor has most of the columns."""
+        widest = max((len(own.columns) for own in self.effects), default=0)
+        return self.width <= 300 or not self.effects or (self.width <= 1200 and self.width - widest > 150)
 
     def on_design(self, coef: Floats) -> Floats:
         if self.extra is None:

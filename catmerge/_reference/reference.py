@@ -13,7 +13,6 @@ from .._core.arrays import Bools, Floats, Ints
 from .._core.rules import NOMINAL, ORDERED
 from .._core.space import Space
 from .._score.contract import RowScore
-from .._score.products import ALIASED
 from .._score.quadratic import QuadraticScore
 from .._score.rows import cross_products
 from .gate import Evidence, p_value
@@ -24,6 +23,7 @@ from .screen import screened_terms
 from .smooth import Smooth, fit_smooth
 from .solver import Factorised, Matrix, solver_of
 
+ALPHA = 0.05
 _EXACT_UP_TO = 16  # levels whose covariance is worth one iterative solve each
 
 
@@ -49,9 +49,7 @@ class Reference:
         free = np.ones(pooling.width, np.bool_)
         free[: design.width] = np.isin(design.term_of, list(terms))
 
-        # A hundredth of one trial's weight keeps counts finite; elsewhere the ridge only breaks ties.
-        ridge = 0.01 / sampling.n_trials if sampling.is_counts else 0.0
-        fit = partial(fit_smooth, score, pooling, free, ridge_share=max(ridge, 10 * ALIASED))
+        fit = partial(fit_smooth, score, pooling, free, sampling=sampling)
         self._measure(fit(self._rough_dispersions))
         measured = np.array([self.level_noise[owner].pooled for owner in pooling.owners])
         assumed = rough_dispersion(sampling, self.weight, self.residual, self.smooth.n_parameters)

@@ -12,17 +12,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from .._core.arrays import Bools, Floats
 from .._score.contract import RowScore
 from .._score.products import ALIASED, CrossProducts
-from .priors import Pooling
-from .solver import Factorised, Matrix, solver_of, springs, square_matrix
+from .noise import Sampling
+from .priors import GROUND, Pooling
+from .probes import Probes
+from .solver import Iterative, Matrix, solver_of, springs, square_matrix
 
-_MOST_PASSES, _MOST_UPDATES = 30, 12  # over the rows; of the strengths, on one quadratic
-_N_PROBES = 4
+_LONGEST_STEP = 2.0  # of one coefficient, on the scale of a log or logit
+_MOST_PASSES, _MOST_UPDATES = 15, 6  # over the rows; of the strengths, on one quadratic
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Smooth:
         return self.penalty_with(self.strength)
 
     def penalty_with(self, strength: Floats) -> Matrix:
-        return springs(self.pooling.edges, strength[self.pooling.prior], self.ridge)
+        return springs(self.pooling.edges, strength[self.pooling.prior], self.ridge, self.pooling.is_dense)
 
     @property
     def n_parameters(self) -> float:
@@ -60,119 +60,92 @@ def fit_smooth(
     pooling: Pooling,
     free: Bools,
     dispersion: Callable[[Floats, float], Floats],
-    ridge_share: float,
+    sampling: Sampling,
     near: Smooth | None = None,
 ) -> Smooth:
     """`dispersion` gives each prior's, from coefficients on the design and their effective number."""
-    coef = (
-        np.append(score.start(), np.zeros(pooling.width - score.design.width)) if near is None else near.coef
-    )
-    fit, updater = near, _Updater(pooling)
+    probes, fit = Probes(pooling), near or _first(score, pooling, free, sampling)
+    # A level with few events would overshoot, and its wild effect would then loosen the whole prior.
+    reach = _LONGEST_STEP if sampling.is_counts else np.inf
     for turn in range(_MOST_PASSES):
-        if fit is None or (turn and not score.is_quadratic):
-            products = score.expansion(pooling.on_design(coef))
-            matrix = square_matrix(products, pooling)
-            fit = _first(pooling, coef, free, products, matrix, ridge_share) if fit is None else fit
-            fit = replace(fit, products=products, matrix=matrix)
-        variances = dispersion(pooling.on_design(coef), fit.n_parameters if turn or near else 1.0)
-        before, fit = fit, updater.settle(fit, variances, _MOST_UPDATES if turn else 3)
-        step = fit.coef - coef
+        is_first = turn == 0 and near is None
+        if turn and not score.is_quadratic:
+            products = score.expansion(pooling.on_design(fit.coef))
+            fit = replace(fit, products=products, matrix=square_matrix(products, pooling))
+        variances = dispersion(pooling.on_design(fit.coef), 1.0 if is_first else fit.n_parameters)
+        before, fit = fit, _settle(fit, probes, variances, 2 if is_first else _MOST_UPDATES, reach)
+        step = fit.coef - before.coef
         if not score.is_quadratic:
-            step = _shortened(score, fit, coef, step)
-        coef = coef + step
-        fit = replace(fit, coef=coef)
-        moved = step @ (fit.matrix @ step) / variances.min(initial=np.inf) if len(variances) else np.inf
-        is_still = step @ (fit.matrix @ step) <= 1e-12 * abs(fit.products.total)
+            step = _shortened(score, fit, before.coef, step, reach)
+            fit = replace(fit, coef=before.coef + step)
+        moved = step @ (fit.matrix @ step)
+        is_still = moved < (0.5 + 0.01 * fit.n_parameters) * variances.min(initial=np.inf)
+        is_still = is_still if len(variances) else moved <= 1e-6 * abs(fit.products.rss(fit.coef))
         if (
-            (turn or near)
-            and (moved < 0.05 + 1e-3 * fit.n_parameters or is_still)
+            not is_first
+            and (is_still or moved <= 1e-12 * abs(fit.products.total))
             and _is_settled(before, fit)
         ):
             break
-    assert fit is not None
     return fit
 
 
-def _first(
-    pooling: Pooling, coef: Floats, free: Bools, products: CrossProducts, matrix: Matrix, ridge_share: float
-) -> Smooth:
+def _first(score: RowScore, pooling: Pooling, free: Bools, sampling: Sampling) -> Smooth:
+    products = score.expansion(coef := score.start())
+    matrix, coef = square_matrix(products, pooling), np.append(coef, np.zeros(pooling.width - len(coef)))
+    # A hundredth of one trial's weight keeps counts finite; elsewhere the ridge only breaks ties.
+    ridge_share = max(0.01 / sampling.n_trials if sampling.is_counts else 0.0, 10 * ALIASED)
     squares, total = matrix.diagonal(), products.floor / ALIASED
     ridge = np.full(pooling.width, max(ridge_share * total, 1e-300))
     ridge[pooling.anchors] += total / 100
     typical = np.bincount(pooling.prior, squares[pooling.edges[:, 0]]) / np.bincount(pooling.prior)
+    is_walk = np.bincount(pooling.prior, pooling.edges[:, 1] != GROUND) > 0  # its steps are each far smaller
+    typical = typical * np.where(is_walk, pooling.ranks, 1)
     return Smooth(
         pooling, coef, free, typical / 4 + ridge.min(initial=0), pooling.ranks / 2, ridge, products, matrix
     )
 
 
 def _is_settled(before: Smooth, after: Smooth) -> bool:
-    return bool(np.all(np.abs(after.edf - before.edf) < 0.03 + 0.01 * after.edf))
+    return bool(np.all(np.abs(after.edf - before.edf) < 0.1 + 0.02 * after.edf))
 
 
-def _shortened(score: RowScore, fit: Smooth, coef: Floats, step: Floats) -> Floats:
-    """The step, halved until it lowers the penalised deviance."""
+def _shortened(score: RowScore, fit: Smooth, coef: Floats, step: Floats, reach: float) -> Floats:
+    """The step, clipped or else halved until it lowers the penalised deviance."""
     now = fit.products.rss(fit.pooling.on_design(coef)) + coef @ (fit.penalty @ coef)
-    for _ in range(30):
-        then = coef + step
+    for own in (np.clip(step, -reach, reach), *(step / 2**halvings for halvings in range(1, 30))):
+        then = coef + own
         if score.deviance(fit.pooling.on_design(then)) + then @ (fit.penalty @ then) <= now + 1e-9 * abs(now):
-            return step
-        step = step / 2
+            return own
     return 0 * step
 
 
-class _Updater:
-    """Large problems estimate each edf from a few random probes, which are kept between updates."""
-
-    def __init__(self, pooling: Pooling) -> None:
-        self.pooling = pooling
-        self._solutions: Floats | None = None
-
-    def settle(self, fit: Smooth, variances: Floats, most: int) -> Smooth:
-        pooling, n_priors = self.pooling, len(fit.strength)
-        total = fit.products.floor / ALIASED
-        for turn in range(most):
-            before, fit = fit, self._solved(fit)
-            if turn + 1 == most or not n_priors or (turn and _is_settled(before, fit)):
-                break
-            squares = np.bincount(pooling.prior, pooling.differences(fit.coef) ** 2, n_priors)
-            strength = variances * fit.edf / np.maximum(squares, 1e-300)
-            # An effect that is plain noise has its strength run off to infinity, ever more slowly.
-            strength = np.where((strength > fit.strength) & (fit.edf < 0.1), 10 * strength, strength)
-            fit = replace(fit, strength=np.clip(strength, 1e-9 * total, 1e3 * total * pooling.ranks))
-        return fit
-
-    def _solved(self, fit: Smooth) -> Smooth:
-        pooling, solver = self.pooling, solver_of(fit.matrix, fit.penalty, fit.free)
-        n_priors = len(fit.strength)
-        if isinstance(solver, Factorised):
-            inverse, (a, b) = solver.inverse(), pooling.edges.T
-            variance = (
-                inverse[a, a] + inverse[b, b] - 2 * inverse[np.maximum(a, b), np.minimum(a, b)] * (b >= 0)
-            )
-            edf = pooling.ranks - fit.strength * np.bincount(pooling.prior, variance, n_priors)
-            return replace(fit, coef=solver.solve(fit.response), edf=np.maximum(edf, 1e-6))
-        incidence, probes = self._probes
-        root = np.sqrt(fit.strength)[pooling.prior, None]
-        right = np.column_stack(
-            [fit.response - fit.matrix @ fit.coef - fit.penalty @ fit.coef, incidence.T @ (root * probes)]
+def _settle(fit: Smooth, probes: Probes, variances: Floats, most: int, reach: float) -> Smooth:
+    """Solve on one quadratic, with up to `most` different strengths."""
+    pooling, n_priors, centre = fit.pooling, len(fit.strength), fit.coef
+    total, last = fit.products.floor / ALIASED, np.zeros(n_priors)
+    for turn in range(most):
+        before, fit = fit, _solved(fit, probes)
+        if turn + 1 == most or not n_priors or (turn and _is_settled(before, fit)):
+            break
+        coef = centre + np.clip(fit.coef - centre, -reach, reach)
+        squares = np.bincount(pooling.prior, pooling.differences(coef) ** 2, n_priors)
+        change = np.log(variances * fit.edf / np.maximum(squares * fit.strength, 1e-100 * variances))
+        # The updates creep where an effect is weak. The last two tell how far there is still to go.
+        ratio = np.clip(change / np.where(last == 0, np.inf, last), 0, 0.8)
+        step, last = np.clip(change / (1 - ratio), -2, 3), np.where(ratio > 0, 0, change)
+        fit = replace(
+            fit, strength=np.clip(fit.strength * np.exp(step), 1e-9 * total, 1e3 * total * pooling.ranks)
         )
-        start = None if self._solutions is None else np.column_stack([0 * fit.coef, self._solutions])
-        solutions = solver.solve(right, start, 1e-3)
-        self._solutions = solutions[:, 1:]
-        left = np.mean(probes * (probes - root * (incidence @ solutions[:, 1:])), axis=1)
-        edf = np.maximum(np.bincount(pooling.prior, left, n_priors), 0.01 * fit.edf)
-        return replace(fit, coef=fit.coef + solutions[:, 0], edf=np.minimum(edf, pooling.ranks))
+    return fit
 
-    @cached_property
-    def _probes(self) -> tuple[sparse.csr_array, Floats]:
-        """The edges as a matrix, and random signs on them, less what runs round a cycle and so is noise."""
-        pooling, n_edges = self.pooling, len(self.pooling.edges)
-        places = np.repeat(np.arange(n_edges), 2), pooling.edges.ravel() % (pooling.width + 1)
-        incidence = sparse.csr_array((np.tile([1.0, -1.0], n_edges), places), (n_edges, pooling.width + 1))[
-            :, :-1
-        ]
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (n_edges, _N_PROBES))
-        if n_edges > pooling.ranks.sum():
-            laplacian = springs(pooling.edges, np.ones(n_edges), np.full(pooling.width, 1e-9))
-            signs = incidence @ splu(laplacian.tocsc()).solve(incidence.T @ signs)
-        return incidence, signs
+
+def _solved(fit: Smooth, probes: Probes) -> Smooth:
+    pooling, solver = fit.pooling, solver_of(fit.matrix, fit.penalty, fit.free)
+    if isinstance(solver, Iterative):
+        coef = solver.solve(fit.response, fit.coef, 1e-5)
+        return replace(fit, coef=coef, edf=probes.edf(solver, fit.matrix))
+    inverse, (a, b) = solver.inverse(), pooling.edges.T
+    variance = inverse[a, a] + inverse[b, b] - 2 * inverse[np.maximum(a, b), np.minimum(a, b)] * (b != GROUND)
+    edf = pooling.ranks - fit.strength * np.bincount(pooling.prior, variance, len(fit.strength))
+    return replace(fit, coef=solver.solve(fit.response), edf=np.maximum(edf, 1e-6))

@@ -9,27 +9,26 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
 from .._core.arrays import Bools, Floats, Ints
+from .._score.iterative import conjugate_gradients
 from .._score.products import CrossProducts
 from .priors import GROUND, Pooling
 
-DENSE_UP_TO = 500  # columns; past this, iterating on a sparse matrix is quicker than factorising
-_MOST_STEPS = 200
-Matrix = Any  # a dense array, or a sparse one past DENSE_UP_TO
+Matrix = Any  # a dense array, or a sparse one, as the pooling says
 
 
 def square_matrix(products: CrossProducts, pooling: Pooling) -> Matrix:
     """X'WX on all of the pooling's columns."""
-    matrix = products.dense()[:-1, :-1] if pooling.width <= DENSE_UP_TO else products.matrix()
+    matrix = products.dense()[:-1, :-1] if pooling.is_dense else products.matrix()
     return matrix if pooling.extra is None else pooling.extended(pooling.extended(matrix).T)
 
 
-def springs(edges: Ints, strength: Floats, diagonal: Floats) -> Matrix:
+def springs(edges: Ints, strength: Floats, diagonal: Floats, is_dense: bool = False) -> Matrix:
     """The matrix of `sum(strength * differences**2) + sum(diagonal * coef**2)`."""
     n, (a, b) = len(diagonal), edges.T
     is_link = b != GROUND
     diagonal = diagonal + np.bincount(a, strength, n) + np.bincount(b[is_link], strength[is_link], n)
     a, b, strength = a[is_link], b[is_link], strength[is_link]
-    if n > DENSE_UP_TO:
+    if not is_dense:
         places = np.concatenate([np.arange(n), a, b]), np.concatenate([np.arange(n), b, a])
         return sparse.csr_array((np.concatenate([diagonal, -strength, -strength]), places), shape=(n, n))
     matrix = np.diag(diagonal)
@@ -66,14 +65,14 @@ class Iterative:
     """The preconditioner keeps the penalty whole, since a smooth prior couples levels far apart."""
 
     def __init__(self, matrix: sparse.csr_array, penalty: sparse.csr_array, free: Bools) -> None:
-        self.free, self.matrix, self.penalty = free, matrix, penalty
+        self.free, self.total = free, matrix + penalty
         rough = penalty + sparse.diags_array(matrix.diagonal())
         self.diagonal = np.where(free, rough.diagonal(), np.inf)[:, None]
         self.linked = np.flatnonzero(free & (np.diff(penalty.indptr) > 1))
         self.factor = splu(rough[self.linked][:, self.linked].tocsc()) if len(self.linked) else None
 
     def _times(self, vectors: Floats) -> Floats:
-        return (self.matrix @ vectors + self.penalty @ vectors) * self.free[:, None]
+        return self.total @ vectors * self.free[:, None]
 
     def _precondition(self, vectors: Floats) -> Floats:
         result = vectors / self.diagonal
@@ -82,21 +81,7 @@ class Iterative:
         return result
 
     def solve(self, right: Floats, start: Floats | None = None, tolerance: float = 1e-7) -> Floats:
-        """Each column of `right` is its own system; they share the passes over the matrix."""
         wanted = right.reshape(len(right), -1) * self.free[:, None]
-        solution = (
-            np.zeros(wanted.shape) if start is None else start.reshape(wanted.shape) * self.free[:, None]
-        )
-        residual = wanted if start is None else wanted - self._times(solution)
-        enough = tolerance**2 * np.einsum("ij,ij->j", wanted, self._precondition(wanted))
-        direction, before = np.zeros(wanted.shape), np.ones(wanted.shape[1])
-        for _ in range(_MOST_STEPS):
-            preconditioned = self._precondition(residual)
-            size = np.einsum("ij,ij->j", residual, preconditioned)
-            if not (is_open := size > enough).any():
-                break
-            direction, before = preconditioned + direction * (size / before), np.where(is_open, size, np.inf)
-            image = self._times(direction)
-            length = size / np.where(is_open, np.einsum("ij,ij->j", direction, image), np.inf)
-            solution, residual = solution + length * direction, residual - length * image
+        start = None if start is None else start.reshape(wanted.shape) * self.free[:, None]
+        solution = conjugate_gradients(self._times, self._precondition, wanted, start, tolerance)
         return solution.reshape(right.shape)

@@ -22,6 +22,8 @@ from .._score.glm import GLMScore
 from .._score.rows import predict
 from ..errors import CatmergeError
 
+_LARGE = 1e8  # rows x columns^2, past which the final fit is most of a call
+
 
 class Target(NamedTuple):
     """What statsmodels has to reach. Least squares needs no predictor to start from."""
@@ -29,7 +31,7 @@ class Target(NamedTuple):
     rank: int
     eta: Floats | None = None  # the linear predictor, without the offset
     is_reached: Callable[[Floats], bool] = lambda eta: True
-    is_rough: bool = False  # the coefficients will be replaced, so one step will do
+    is_regular: bool = False  # the search's own fit converged, to finite estimates
 
 
 def target_of(score: Score, fit: Fit, slope: float) -> Target:
@@ -39,7 +41,8 @@ def target_of(score: Score, fit: Fit, slope: float) -> Target:
     evaluate, eta = score.likelihood.evaluate, predict(score.design, fit.coef)
     if not fit.converged:  # at the edge of the link's domain, where rounding alone could step outside
         eta += 1e-7 * (score.likelihood.starts()[1] - eta)
-    return Target(fit.rank, eta, lambda other: slope * (evaluate(other)[0] - fit.deviance) < 1e-3)
+    is_regular = fit.converged and not fit.diverging
+    return Target(fit.rank, eta, lambda other: slope * (evaluate(other)[0] - fit.deviance) < 1e-3, is_regular)
 
 
 def reach(model: Any, response: Response, target: Target) -> Any:
@@ -48,7 +51,8 @@ def reach(model: Any, response: Response, target: Target) -> Any:
     is_singular = target.rank < model.exog.shape[1] and not isinstance(response.kind, LeastSquares)
     fitting = response.fitting.model_based if is_singular else response.fitting
     start = {} if target.eta is None else {"start_params": least_squares(model.exog, target.eta)}
-    for way in response.kind.ways_to_fit(start, target.is_rough):
+    is_large = model.exog.size * model.exog.shape[1] > _LARGE
+    for way in response.kind.ways_to_fit(start, fitting, is_large and target.is_regular and not is_singular):
         try:
             with np.errstate(all="ignore"):
                 result = model.fit(**copy.deepcopy(fitting.arguments) | way)
@@ -62,6 +66,7 @@ def reach(model: Any, response: Response, target: Target) -> Any:
         if inner.normalized_cov_params is not None and target.is_reached(model.exog @ inner.params):
             if fitting is not response.fitting and response.fitting.is_robust:
                 _add_sandwich(inner, response, target)
+            response.kind.complete(inner)
             return result
     return None
 

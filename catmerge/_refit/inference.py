@@ -77,12 +77,13 @@ def adjust(inner: Any, reference: Reference, fit: Fit, response: Response, is_sa
     ]
 
 
-def shrink(inner: Any, reference: Reference, score: Score, fit: Fit, response: Response) -> None:
-    """Replace the result's coefficients by those of `fit`, which is the reference model's projection."""
-    exog = inner.model.exog
-    response.kind.move_to(inner, least_squares(exog, reference.score.predictor(fit.coef)))
-    to_params = parameter_map(reference.design, fit, exog)
-    _set(inner, covariance.shrunken(reference, score, fit, to_params), "shrunken", _SHRUNKEN)
+def shrink(inner: Any, reference: Reference, score: Score, fit: Fit) -> None:
+    """Give a result the covariance of `fit`, which is the reference model's projection."""
+    matrix = covariance.shrunken(
+        reference, score, fit, parameter_map(reference.design, fit, inner.model.exog)
+    )
+    inner.normalized_cov_params = matrix / inner.scale
+    _set(inner, matrix, "shrunken", _SHRUNKEN)
 
 
 def _set(inner: Any, matrix: Floats, cov_type: str, description: str) -> None:

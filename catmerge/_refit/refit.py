@@ -11,7 +11,7 @@ from .._families import compat
 from .._families.kinds import Kind
 from .._families.response import Response
 from ..errors import CatmergeError
-from .converge import Target, reach
+from .converge import Target, least_squares, reach
 from .frames import frame_for, precoded, without_unused_categories
 from .units import rescalings
 from .writing import Writer
@@ -19,8 +19,13 @@ from .writing import Writer
 _MOST_SIZE_RATIO = 1e11  # between columns; past it, fewer than four digits of a t value are right
 
 
-def refit(writer: Writer, part: np.ndarray, response: Response, target: Target) -> tuple[Writer, Any]:
-    """The result, and the writer of its formula, which has other units only where statsmodels needs them."""
+def refit(
+    writer: Writer, part: np.ndarray, response: Response, target: Target, is_shrunken: bool
+) -> tuple[Writer, Any]:
+    """The result, and the writer of its formula, which has other units only where statsmodels needs them.
+
+    A shrunken result is not fitted, but given the target's coefficients.
+    """
     if not writer.terms:
         raise CatmergeError(
             "No term is worth keeping, and statsmodels cannot fit a model without any. Give the formula an "
@@ -33,7 +38,10 @@ def refit(writer: Writer, part: np.ndarray, response: Response, target: Target) 
             if _is_accurate(other := build_model(rescaled, part), kind, target):
                 writer, model = rescaled, other
                 break
-    if (result := reach(model, response, target)) is None:
+    if is_shrunken and target.eta is not None:
+        result = kind.result_at(model, least_squares(model.exog, target.eta), response.fitting.model_based)
+        kind.complete(result._results)
+    elif (result := reach(model, response, target)) is None:
         raise CatmergeError(
             f"statsmodels' {kind.name} cannot fit the chosen model, which has empty cells, infinite "
             f"estimates, or fitted values at the edge of their range. {kind.remedy}"

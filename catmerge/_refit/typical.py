@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -31,12 +32,18 @@ def typical_levels(
     stand_ins = [next((level for level in own if level is not None), None) for own in chosen.grouping.groups]
     centres[[level is None for level in stand_ins]] = np.inf  # a new level is not a missing one
 
-    def nearest(value: float) -> Level:
-        return literal(stand_ins[int(np.abs(centres - value).argmin())])
+    def nearest(value: float, among: Any = slice(None)) -> Level:
+        groups = np.arange(len(centres))[among]
+        return literal(stand_ins[groups[np.abs(centres[groups] - value).argmin()]])
 
-    index, around = group_index(prepared.levels(number)), defaultdict(list)
-    for pair in (factor.options or Options()).neighbors or ():
+    # The seen levels that speak for a place without data, or for a parent.
+    options, levels, near = factor.options or Options(), prepared.levels(number), defaultdict(list)
+    index = group_index(levels)
+    for pair in options.neighbors or ():
         for place, other in (pair, pair[::-1]):
             if find(index, place) < 0 <= find(index, other):
-                around[literal(place)].append(effect[find(index, other)])
-    return nearest(effect.mean()), {place: nearest(float(np.mean(near))) for place, near in around.items()}
+                near[literal(place)].append(find(index, other))
+    for level, values in enumerate(levels if factor.grouping.parent else ()):
+        near[literal(options.within.get(values[0]))].append(level)
+    near.pop(None, None)
+    return nearest(effect.mean()), {key: nearest(effect[own].mean(), group[own]) for key, own in near.items()}

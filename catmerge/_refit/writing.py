@@ -82,6 +82,8 @@ class Writer:
         arguments = factor.options.given() | {
             "groups": {grouping.labels[g]: grouping.groups[g] for g in kept}
         }
+        if grouping.parent is not None:  # it is written as code, to be evaluated on new rows
+            del arguments["within"]
         base = arguments.pop("base", None)
         if base is not None and grouping.base in kept and grouping.groups[grouping.base][0] is not None:
             arguments["base"] = grouping.groups[grouping.base][0]
@@ -103,6 +105,7 @@ class Writer:
             arguments, keys = arguments | {"ordered": True}, ["ordered", "special", *keys]
         is_plain = grouping.bands is not None and groups == [[label] for label in grouping.bands.labels]
         shown = [f"{key}={_text(arguments[key])}" for key in keys if key in arguments]
+        shown += [f"within={grouping.parent}"] if grouping.parent else []
         return f"({', '.join([factor.code, *([] if is_plain else [_text(groups)]), *shown])})"
 
     @cached_property
@@ -114,7 +117,8 @@ class Writer:
         env, calls = {}, {}
         for number, code in enumerate(code for code in self.chosen if code in self.in_use):
             arguments = env[f"_merge{number}"] = self._arguments(code)
-            spelling[code] = EvalFactor(f"Merge({factors[code].code}, **_merge{number})").code
+            within = f"within={parent}, " if (parent := self.chosen[code].grouping.parent) else ""
+            spelling[code] = EvalFactor(f"Merge({factors[code].code}, {within}**_merge{number})").code
             names[spelling[code]] = factors[code].name
             calls[code] = self._call(code, arguments)
         left = " + ".join(prepared.left)
@@ -143,6 +147,7 @@ class Writer:
             env[f"_shape{number}"] = {
                 "ordered": factor.is_ordered if options.neighbors is None else None,
                 "neighbors": options.neighbors,
+                "within": options.within,
                 "special": list(options.special),
                 "bins": bands and list(bands.cuts),
                 "missing": "level" if None in factor.grouping.index else "drop",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from .._core.candidate import Fit
 from .._families import dispersion
 from .._formula.column import find_all, level_index
 from .._prepare.prepare import Prepared, prepare
+from .._reference.beliefs import level_beliefs
+from .._reference.reference import ALPHA
 from .._refit.converge import Target, reach, target_of
 from .._refit.refit import build_model
 from .._refit.writing import Writer
@@ -20,13 +23,13 @@ from .effects import against, coded_effects, reference
 from .record import FactorRecord, Rows
 
 
-def estimate_levels(rows: Rows, factors: dict[str, FactorRecord]) -> pd.DataFrame:
+def estimate_levels(rows: Rows, factors: dict[str, FactorRecord], is_adjusted: bool) -> pd.DataFrame:
     """One row per level, with estimates and their standard errors, on the rows of the result."""
     source = rows.source.restricted(rows.part)
     prepared = prepare(replace(source, formula=rows.unmerged), None, {}, None, "none", "marked")
     score, response = prepared.problem.score(), prepared.problem.response
     fit = score.fit(prepared.problem.bare_space.largest)
-    parts = []
+    reference, parts = prepared.problem.reference(score, prepared.problem.space(), ALPHA), []
     for variable, chosen in factors.items():
         number = prepared.catalogue.variables.index(variable)
         seen = level_index([group[0] for group in prepared.levels(number)])
@@ -35,7 +38,7 @@ def estimate_levels(rows: Rows, factors: dict[str, FactorRecord]) -> pd.DataFram
         place = np.array(find_all(seen, levels))
         codes, n_seen = prepared.problem.level_codes[number], len(prepared.present[number])
 
-        part = {
+        part: dict[str, Any] = {
             "factor": variable,
             "level": pd.Series(levels, dtype=object),
             "group": np.array(chosen.grouping.labels, object)[group],
@@ -44,9 +47,19 @@ def estimate_levels(rows: Rows, factors: dict[str, FactorRecord]) -> pd.DataFram
             if (measure := response.measure(name)) is not None:
                 part[name] = np.append(np.bincount(codes, measure, n_seen), 0)[place]
         in_base = np.isin(np.arange(n_seen), place[group == chosen.grouping.base])
-        own = _unmerged(prepared, score, fit, number, in_base if in_base.any() else ~in_base, rows.scale)
+        in_base = in_base if in_base.any() else ~in_base
+        own = _unmerged(prepared, score, fit, number, in_base, rows.scale)
         part["unmerged"], part["unmerged_error"] = (np.append(values, np.nan)[place] for values in own)
         part["effect"], part["effect_error"] = chosen.effect[group], chosen.error[group]
+        group_of = np.zeros(n_seen + 1, np.int64)
+        group_of[place] = group
+        believed = level_beliefs(reference, number, group_of[:-1], in_base)
+        names = ("reference", "reference_error", "certainty", "within_error")
+        part |= {name: np.append(values, np.nan)[place] for name, values in zip(names, believed, strict=True)}
+        # The base group is the yardstick, so its effect is 0 by definition, yet no better known than others.
+        within = part.pop("within_error")
+        if is_adjusted:
+            part["effect_error"] = np.where(group == chosen.grouping.base, within, part["effect_error"])
         parts.append(pd.DataFrame(part).iloc[np.argsort(np.where(place < 0, n_seen, place), kind="stable")])
 
     table = pd.concat(parts, ignore_index=True).assign(ratio=response.ratio_name or "")

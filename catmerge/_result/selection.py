@@ -106,7 +106,7 @@ class Selection(Summary):
             from .levels import estimate_levels  # it fits models, which loading a result should not need
 
             assert self._rows is not None
-            self._levels = estimate_levels(self._rows, self._factors)
+            self._levels = estimate_levels(self._rows, self._factors, self.inference != "conditional")
         return self._levels
 
     @property

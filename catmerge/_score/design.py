@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
@@ -142,6 +143,13 @@ class Design:
                     contrasts = math.prod(size - 1 for _, size in part)
                     pieces[block.numerics, frozenset(part)] = contrasts * len(block.value_rows)
         return sum(pieces.values())
+
+    @cached_property
+    def reducing_cost(self) -> float:
+        """Roughly the nanoseconds of one pass over the cross-products, dense or sparse."""
+        return min(
+            self.width * (self.width - self.n_wide), 3 * self.n_rows * len(self.slots) ** 2 + self.width
+        )
 
     def take(self, rows: Ints) -> Design:
         return Design(self.blocks, self.codes.take(rows, axis=1), self.values.take(rows, axis=1))

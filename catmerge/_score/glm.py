@@ -11,8 +11,10 @@ from .design import Design, Layout
 from .products import CrossProducts, expand
 from .quadratic import solving_cost
 from .rows import cross_products, predict
+from .sparse import fits_densely
 
 _MOST_STEPS, _SHORTEST = 100, 1e-9
+_FEW_STEPS = 6  # for a model too large to be the answer, which only serves as a start
 
 
 class GLMScore:
@@ -57,7 +59,8 @@ class GLMScore:
         """The deviance and coefficients reached, whether they converged, and whether some diverge."""
         deviance, weight, score = state
         expected, length = np.inf, 1.0
-        for _ in range(_MOST_STEPS if np.isfinite(deviance) else 0):
+        most = _MOST_STEPS if fits_densely(layout.n_wide, layout.width) else _FEW_STEPS
+        for _ in range(most if np.isfinite(deviance) else 0):
             newton = cross_products(self.design, layout, weight, score, 0.0).solve(usable)
             step, before, expected = expand(newton.coef, layout), expected, -newton.rss
             if expected <= self._tolerance:

@@ -45,4 +45,4 @@ class QuadraticScore:
 
 def solving_cost(design: Design, rank: int) -> float:
     narrow = design.width - design.n_wide
-    return 40_000 + design.width * narrow + min(rank, narrow) ** 2 * rank / 10
+    return 40_000 + design.reducing_cost + min(rank, narrow) ** 2 * rank / 10

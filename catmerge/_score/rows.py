@@ -7,13 +7,19 @@ from .._core.kernel import kernel
 from .._core.threads import side_by_side
 from .design import Design, Layout
 from .gram import Gram
+from .products import CrossProducts
+from .sparse import is_small, sparse_products
 
 _PART = 4_000_000  # products that are worth a thread
 
 
-def cross_products(design: Design, layout: Layout, weight: Floats, score: Floats, total: float) -> Gram:
+def cross_products(
+    design: Design, layout: Layout, weight: Floats, score: Floats, total: float
+) -> CrossProducts:
     """X'WX bordered by X'score, with `total` in the corner. O(rows x terms^2)."""
     slots = design.slots[layout.columns[design.slots[:, 0]] >= 0]
+    if not is_small(layout) and 20 * len(slots) < layout.width - layout.n_wide:
+        return sparse_products(design, layout, weight, score, total)
     n, size = design.n_rows, layout.width * (layout.width - layout.n_wide)
     # The parts depend on the problem alone, so that sums are the same for any number of threads.
     count = min(max(n * len(slots) ** 2 // (_PART + 20 * size), 1), 4)

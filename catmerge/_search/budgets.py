@@ -15,6 +15,7 @@ DEAREST_PRICING = 4e9  # of all exact moves at once; past it a single pricing wo
 
 # Proofs.
 QUICK_PROOF = 5e7  # for method="auto": about what the rest of a small call takes
+LARGEST_FIT = 1e9  # gives a first bound, but where it costs more than this, one too weak to be of use
 RESCUE = 2e10  # to find any admissible model, where the alternative is an error
 WHOLE_GAP = 3e8  # on the whole gap at once, before passes that each leave a bound
 SIEVE = 3e10  # its lists grow exponentially, and past this the tree is the better hope

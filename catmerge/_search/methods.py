@@ -38,6 +38,7 @@ class Method:
     most_levels: float = np.inf
     most_columns: float = np.inf
     most_terms: float = np.inf  # optional ones
+    takes_sparse: bool = False  # designs too large for a dense matrix
     is_walk: bool = False  # it goes one move at a time, so it takes a direction and p-values
     cross_validates: bool = False  # in place of a criterion
 
@@ -89,7 +90,7 @@ def _finish(run: Run, found: Outcome) -> Iterator[Outcome]:
 
 
 METHODS = {
-    "auto": Method(partial(_optimise, budget=budgets.QUICK_PROOF)),
+    "auto": Method(partial(_optimise, budget=budgets.QUICK_PROOF), takes_sparse=True),
     "exhaustive": Method(partial(_optimise, budget=np.inf), most_terms=subsets.MOST_TERMS),
     "ordered": Method(_ordered, honours=lambda rule: rule != "neighbors", most_terms=subsets.MOST_TERMS),
     "stepwise": Method(_stepwise, most_levels=1000, is_walk=True),

@@ -26,7 +26,7 @@ def ordered_space(run: Run) -> Space:
             block = design.blocks[term]
             levels, effects = block.levels[factor], fit.coef[design.span[term]][: block.n_cells]
             estimate = np.bincount(levels, effects) / np.bincount(levels)
-            order = np.argsort(estimate, kind="stable")
+            order = np.lexsort((estimate, own.table.parent))
             own = replace(own, order=order[~np.isin(order, own.alone)], special=own.alone)
         rules.append(own)
     try:

@@ -25,6 +25,7 @@ from .segments import Points
 from .transfers import Transfer, best_transfers, count_groups
 
 _SINGLE_TRIES = 8
+_MANY_LEVELS = 500  # past which pricing all moves takes milliseconds
 
 
 class Scored(NamedTuple):
@@ -40,6 +41,7 @@ class LocalSearch:
         self.objective = run.criterion.objective(profile.factors, profile.other_rank, linear_at)
         self.by_size: dict[int, tuple[float, Ints]] = {}
         self.best: Scored | None = None
+        self._least_gain = run.criterion.resolution if profile.n_levels > _MANY_LEVELS else TIE
         self._leads_to: dict[bytes, Scored] = {}
         self._by_rank, self._finite_ranks = (
             np.minimum(self.objective.by_rank, 1e100),
@@ -100,7 +102,7 @@ class LocalSearch:
                 if slight:
                     break
             before, point = point, self.descend(point)
-            if not point.value < before.value - TIE:
+            if not point.value < before.value - self._least_gain:
                 return point
 
     def transfers(self, state: State, slack: float = 0.0) -> list[Transfer]:
@@ -119,7 +121,7 @@ class LocalSearch:
             batch, singles = list(disjoint(moves)), [[move] for move in moves[:_SINGLE_TRIES]]
             for attempt in [batch, *singles] if len(batch) > 1 else singles:
                 other = self.load(moved(point.state.columns, attempt))
-                if other.value < point.value - TIE:
+                if other.value < point.value - self._least_gain:
                     point = other
                     break
             else:

@@ -64,6 +64,8 @@ def segment(rules: Rules, points: Points, price: Floats, tick: Callable[[float],
     O(K log K) for each number of runs of a nominal factor, and O(K^2) for an ordered one.
     """
     sequence = points.mean.argsort(kind="stable") if rules.order is None else rules.order
+    if rules.parents is not None and rules.order is None:
+        sequence = sequence[rules.parents[sequence].argsort(kind="stable")]
     if len(rules.alone):
         sequence = sequence[~np.isin(sequence, rules.alone)]
     weight, mean, n = points.weight[sequence], points.mean[sequence], len(sequence)
@@ -99,7 +101,7 @@ def _monotone_ends(rules: Rules, weight: Floats, mean: Floats) -> Bools:
 
 
 def _run_limits(rules: Rules, sequence: Ints) -> tuple[Ints, Ints]:
-    """For each end of a run, the earliest and latest beginning that `apart` and the minimums allow."""
+    """For each end of a run, the earliest and latest beginning that `apart`, parents and minimums allow."""
     n = len(sequence)
     earliest, latest = np.zeros(n + 1, np.int64), np.arange(-1, n)
     if len(rules.apart):
@@ -108,6 +110,9 @@ def _run_limits(rules: Rules, sequence: Ints) -> tuple[Ints, Ints]:
         ends = np.sort(position[rules.apart], axis=1)
         np.maximum.at(earliest, ends[:, 1] + 1, ends[:, 0] + 1)
         earliest = np.maximum.accumulate(earliest)
+    if rules.parents is not None:
+        is_first = np.diff(rules.parents[sequence], prepend=-1) != 0
+        earliest[1:] = np.maximum(earliest[1:], np.maximum.accumulate(np.arange(n) * is_first))
     for shares in rules.sizes.values():
         held = np.concatenate([[0], np.cumsum(shares[sequence])])
         latest = np.minimum(latest, np.searchsorted(held, held - ENOUGH, side="right") - 1)

@@ -134,8 +134,11 @@ def _price(
     set_cross, set_reach = np.empty(width), np.empty(width)
     entry, touches = np.empty(width + 1, np.int64), np.zeros(width + 1, np.bool_)
     trial = np.empty(n, np.int64)
+    parent_of = np.zeros(width + 1, np.int64)
     for i in range(n):
         trial[i] = columns[i]
+    for i in range(len(order)):
+        parent_of[columns[i]] = table.parent[i]
     for factor in range(len(table.shape)):
         first, last = table.start[factor], table.start[factor + 1]
         low, high = columns[first], columns[order[last - 1]] + 1
@@ -187,7 +190,12 @@ def _price(
                             continue
                         change = -pull * pull / left
                         gain = limits[factor, 1] - change
-                    elif h == source or not (touches[h] or has_special) or not (blocks or b - a == 1):
+                    elif (
+                        h == source
+                        or parent_of[h] != parent_of[source]
+                        or not (touches[h] or has_special)
+                        or not (blocks or b - a == 1)
+                    ):
                         continue
                     else:
                         gap = coef[source] - coef[h]

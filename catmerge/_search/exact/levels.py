@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._core.arrays import Floats, Ints
 from ..._core.criterion import TIE, Objective
-from ..._core.rules import GRAPH, RuleTable
+from ..._core.rules import RuleTable
 from ..._core.threads import n_threads, side_by_side
 from .. import budgets
 from ..additive.profile import Profile
@@ -59,7 +59,7 @@ def build_tree(run: Run, profile: Profile, threaded: bool = False) -> Tree | Non
     null = unidentified(profile, spread.null)
     # Groups are counted in place of the rank. That is sound because redundant groups can always be
     # joined for free, unless a rule forbids it.
-    if null.shape[1] and any(len(r.apart) or r.monotone or r.shape == GRAPH for r in profile.rules):
+    if null.shape[1] and any(r.may_forbid_free_joins for r in profile.rules):
         return None
     objective = run.criterion.objective(profile.factors, profile.other_rank)
     moments = spread.solution.coef[:n], spread.covariance(np.arange(n)), null, spread.solution.rss

@@ -26,6 +26,8 @@ def prove(run: Run, found: Outcome, budget: float = np.inf, every_size: bool = F
     fitting = partial(general.explore, run, every_size=every_size)
     if not run.score.is_convex:
         return (yield from _explore(run, found, fitting, np.inf, limit)) if budget == np.inf else found
+    if run.score.quadratic(found.best.fit).spread_cost > min(budgets.LARGEST_FIT + budget, 1e300):
+        return found
     if run.largest.converged:
         yield (found := found.bounded(criterion.value(run.largest.deviance, 0, [1] * len(space.rules))))
 

@@ -22,7 +22,7 @@ _ONE_BY_ONE_UNDER = 24  # groups
 
 
 def joinable(rules: Rules, labels: Ints) -> Ints:
-    """The pairs of groups that order, graph and `apart` allow to join."""
+    """The pairs of groups that order, graph, parents and `apart` allow to join."""
     n_groups = labels.max() + 1
     allowed = np.full((n_groups, n_groups), rules.shape == NOMINAL)
     if rules.shape != NOMINAL:
@@ -30,6 +30,10 @@ def joinable(rules: Rules, labels: Ints) -> Ints:
         allowed[ends[:, 0], ends[:, 1]] = True
         allowed[np.setdiff1d(labels[rules.special], np.delete(labels, rules.special))] = True
         allowed |= allowed.T
+    if rules.parents is not None:
+        parent = np.zeros(n_groups, np.int64)
+        parent[labels] = rules.parents
+        allowed &= parent[:, None] == parent
     ends = labels[rules.apart]
     allowed[ends[:, 0], ends[:, 1]] = allowed[ends[:, 1], ends[:, 0]] = False
     return np.argwhere(np.triu(allowed, 1))

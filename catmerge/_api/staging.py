@@ -1,0 +1,28 @@
+"""The problem that a search is given: its rows split, its cuts placed and its scope screened."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._prepare.prepare import Offer, Prepared, assemble
+from .._prepare.split import Splitter
+from .._score.design import rest_of
+from .refusals import check_split
+from .screening import screened, unbuilt_terms
+from .settings import Settings
+
+
+def stage(offer: Offer, settings: Settings) -> tuple[Prepared, np.ndarray | None]:
+    """Also each row's share in the choice, if some are held out. Nothing is learnt from the others."""
+    source, left, endog, catalogue = offer
+    if unbuilt := unbuilt_terms(catalogue):
+        catalogue = catalogue.without(unbuilt)
+    prepared, choosing = assemble(source, left, endog, catalogue, settings.hierarchy), None
+    if settings.holdout is not None:
+        choosing = Splitter(prepared.problem).part(
+            1 - settings.holdout, np.random.default_rng(settings.random_state)
+        )
+        check_split(prepared.problem, choosing, rest_of(choosing))
+        if catalogue.has_bands:
+            prepared = assemble(source, left, endog, catalogue, settings.hierarchy, choosing)
+    return screened(prepared, unbuilt, settings, choosing) if unbuilt else prepared, choosing
