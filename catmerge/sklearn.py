@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
@@ -10,22 +11,15 @@ import numpy as np
 import pandas as pd
 from statsmodels.genmod import families
 
-from ._api.settings import read_settings
-from ._api.solve import solve
-from ._families.kinds import kind_for
+from ._api.encoding import Encoded, encode_columns
+from ._api.settings import Settings, read_settings
 from ._formula.column import is_categorical, read_column
-from ._formula.formula import Formula, as_numbers
 from ._formula.grouping import Grouping
-from ._formula.options import Options
-from ._prepare.factors import Categorical, Evaluated, Numeric
-from ._prepare.prepare import assemble
-from ._prepare.source import Source, as_frame
-from ._prepare.terms import Scope, catalogue
-from ._refit.groups import Chosen
-from ._refit.writing import Writer
+from ._prepare.source import as_frame
+from ._search.methods import METHODS
 from ._storage import restore, stored
 from ._storage.migrations import Record
-from .errors import CatmergeError, import_extra, suggest
+from .errors import CatmergeError, check_choice, import_extra, suggest
 
 if TYPE_CHECKING:
     from sklearn import base
@@ -37,14 +31,12 @@ else:
     )
 
 __all__ = ["LevelMerger"]
-_DEFAULT_RULES = {"missing": "level", "unseen": "base", "base": "largest"}
 
 
 class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEstimator):
-    """Replace each level of some columns by the label of its group, chosen as `step_merge` would.
+    """Replace each level of some columns by its group, chosen as `step_merge` would for prediction.
 
-    The other columns pass through unchanged, and enter the search as covariates. Follow it with an
-    encoder such as ``OneHotEncoder``.
+    The other columns pass through unchanged, and enter the search as covariates.
 
     Parameters
     ----------
@@ -54,10 +46,15 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
         By default it follows scikit-learn's `type_of_target`: binomial for two classes, and least
         squares for a continuous target. Name one for counts and other whole numbers.
     criterion, method, random_state
-        As for `step_merge`.
+        As for `step_merge`, but the criterion is "predictive" by default.
     rules : dict, optional
-        From a column to Merge's arguments for it, such as ``{"age": {"ordered": True}}``. Unless
-        they say otherwise, missing values are a level and unseen levels go to the largest group.
+        From a column to Merge's arguments for it, such as ``{"age": {"bins": True}}``. Unless they
+        say otherwise, missing values are a level and unseen levels go to the typical group.
+    output : {"label", "effect"}
+        The group's label, for an encoder such as ``OneHotEncoder`` to follow; or its shrunken effect.
+    cv : int or None
+        Under "predictive", `fit_transform` places each of this many folds by the other rows alone.
+        Otherwise a row would help to choose its own group, and the next step would overfit the groups.
 
     Attributes
     ----------
@@ -79,34 +76,90 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
         method: str = "auto",
         rules: dict[Any, dict[str, Any]] | None = None,
         random_state: Any = 0,
+        output: str = "label",
+        cv: int | None = 5,
     ) -> None:
         self.columns, self.family, self.criterion, self.method = columns, family, criterion, method
-        self.rules, self.random_state = rules, random_state
+        self.rules, self.random_state, self.output, self.cv = rules, random_state, output, cv
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
         """Whole-number weights stand for repeated rows, and others only say what rows count relatively."""
+        frame, encode = self._encoder(X, y, sample_weight, exposure)
+        self._encoded = encode(np.ones(len(frame), np.bool_))
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, exposure: Any = None) -> Any:
+        frame, encode = self._encoder(X, y, sample_weight, exposure)
+        self._encoded = encode(np.ones(len(frame), np.bool_))
+        codes = {name: self._codes(frame, name, own) for name, own in self._encoded.items()}
+        if self.cv and codes and self._settings().shrink:
+            fold = np.random.default_rng(self._settings().random_state).permutation(len(frame)) % self.cv
+            for inside in (fold == number for number in range(min(self.cv, len(frame)))):
+                for name, own in encode(~inside).items():
+                    # A fold has groups of its own, so each goes to the final group that is most like it.
+                    nearest = np.abs(own.effects[:, None] - self._encoded[name].effects).argmin(axis=1)
+                    found = self._codes(frame[inside], name, own)
+                    codes[name][inside] = np.where(found < 0, codes[name][inside], nearest[found])
+        return self._output(X, frame, codes)
+
+    def transform(self, X: Any) -> Any:
+        """A frame for a frame, and otherwise an array."""
+        validation.check_is_fitted(self)
+        frame = self._frame(X, reset=False)
+        return self._output(
+            X, frame, {name: self._codes(frame, name, own) for name, own in self._encoded.items()}
+        )
+
+    def _codes(self, frame: pd.DataFrame, name: Any, encoded: Encoded) -> np.ndarray:
+        parents = frame[(self.rules or {})[name]["within"]] if encoded.grouping.parent else None
+        return encoded.grouping.recode(
+            replace(read_column(frame[name]), name=str(name)), parents
+        ).codes.astype(int)
+
+    def _output(self, X: Any, frame: pd.DataFrame, codes: dict[Any, np.ndarray]) -> Any:
+        frame = frame.copy(deep=False)
+        for name, (grouping, effects) in self._encoded.items():
+            if self.output == "effect":
+                frame[name] = np.append(effects, np.nan)[codes[name]]
+            else:
+                frame[name] = pd.Categorical.from_codes(codes[name], grouping.labels)
+        return frame if hasattr(X, "columns") else frame.to_numpy()
+
+    def _settings(self) -> Settings:
+        seed = self.random_state
+        seed = seed if isinstance(seed, Integral) else validation.check_random_state(seed).randint(2**31)
+        default = (
+            "credible" if self.method in METHODS and METHODS[self.method].cross_validates else "predictive"
+        )
+        return read_settings("all", default, method=self.method, criterion=self.criterion, random_state=seed)[
+            0
+        ]
+
+    def _encoder(
+        self, X: Any, y: Any, sample_weight: Any, exposure: Any
+    ) -> tuple[pd.DataFrame, Callable[[np.ndarray], dict[Any, Encoded]]]:
+        """The checked input, and a function that searches some of its rows."""
+        check_choice("output", self.output, ["label", "effect"])
+        if self.cv is not None and not (isinstance(self.cv, Integral) and self.cv >= 2):
+            raise CatmergeError(f"cv={self.cv!r} must be a number of folds, 2 or more, or None.")
         frame = self._frame(X, reset=True)
         if y is None:
             raise CatmergeError("LevelMerger requires y to be passed, but the target y is None.")
-        merged, rules = self._merged(frame), self.rules or {}
-        response = validation.column_or_1d(y, warn=True)
-        weights = _weights(sample_weight, len(frame))
-        if len(response) != len(frame):
-            raise CatmergeError(
-                f"LevelMerger needs a target y with one value for each of the {len(frame):,} rows."
-            )
-        self._groupings: dict[Any, Grouping] = {}
-        if merged:
-            factors = {
-                str(number): _factor(
-                    str(number), name, frame[name], rules.get(name, {}) if name in merged else None
-                )
-                for number, name in enumerate(frame)
-            }
-            arrays = weights | ({} if exposure is None else {"exposure": np.asarray(exposure, float)})
-            chosen = self._search(frame, factors, response, arrays)
-            self._groupings = {frame.columns[int(code)]: own.grouping for code, own in chosen.items()}
-        return self
+        rules = {name: (self.rules or {}).get(name, {}) for name in self._merged(frame)}
+        target, arrays = validation.column_or_1d(y, warn=True), _weights(sample_weight, len(frame))
+        arrays |= {} if exposure is None else {"exposure": np.asarray(exposure, float)}
+        if any(len(own) != len(frame) for own in (target, *arrays.values())):
+            raise CatmergeError(f"y and exposure need one value for each of the {len(frame):,} rows.")
+        if not rules:
+            return frame, lambda rows: {}
+        (response, family), settings = self._response(target), self._settings()
+
+        def encode(rows: np.ndarray) -> dict[Any, Encoded]:
+            own = rules if rows.all() else {name: _for_a_fold(given) for name, given in rules.items()}
+            parts = {name: values[rows] for name, values in arrays.items()}
+            return encode_columns(frame[rows], own, response[rows], family, parts, settings)
+
+        return frame, encode
 
     def _merged(self, frame: pd.DataFrame) -> list:
         if self.columns is None:
@@ -117,24 +170,6 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
         for name in set(merged) - set(frame):
             raise CatmergeError(f"{name!r} is no column of X. {suggest(name, frame)}")
         return merged
-
-    def _search(
-        self, frame: pd.DataFrame, factors: dict[str, Evaluated], y: np.ndarray, arrays: dict[str, np.ndarray]
-    ) -> dict[str, Chosen]:
-        y, family = self._response(y)
-        seed = self.random_state
-        seed = seed if isinstance(seed, Integral) else validation.check_random_state(seed).randint(2**31)
-        settings, _ = read_settings(
-            "all", "credible", method=self.method, criterion=self.criterion, random_state=seed
-        )
-        source = Source(
-            Formula("", "", {}, {}), frame, kind_for(family, True), family, arrays, ~np.isnan(y), {}
-        )
-        terms = [(), *((code,) for code in factors)]
-        offered = catalogue(Scope(terms, terms, []), factors, "all")
-        prepared = assemble(source, {"y": Numeric("y", "y", y[:, None])}, y[:, None], offered, "none")
-        candidate = solve(prepared.problem, settings).outcome.best.candidate
-        return Writer(prepared, candidate, np.arange(len(prepared.rows))).chosen
 
     def _response(self, y: np.ndarray) -> tuple[np.ndarray, Any]:
         codes, classes = pd.factorize(y, sort=True)
@@ -152,15 +187,7 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
 
     @property
     def groups_(self) -> dict[Any, list[list]]:
-        return {name: own.groups for name, own in self._groupings.items()}
-
-    def transform(self, X: Any) -> Any:
-        """A frame for a frame, and otherwise an array."""
-        validation.check_is_fitted(self)
-        frame = self._frame(X, reset=False)
-        for name, grouping in self._groupings.items():
-            frame[name] = grouping.labelled(replace(read_column(frame[name]), name=str(name)))
-        return frame if hasattr(X, "columns") else frame.to_numpy()
+        return {name: own.grouping.groups for name, own in self._encoded.items()}
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         """The columns under the names that they had in the fit, which for an array are positions."""
@@ -178,7 +205,7 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
         return frame if set(self._names) <= set(frame) else frame.set_axis(self._names, axis=1)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_groupings")
+        return hasattr(self, "_encoded")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -191,9 +218,10 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
         record = {
             "parameters": self.get_params(deep=False),
             "attributes": {name: getattr(self, name) for name in kept if hasattr(self, name)},
+            "effects": {name: own.effects for name, own in getattr(self, "_encoded", {}).items()},
             "names": getattr(self, "_names", None),
-            "groupings": {name: own.to_record() for name, own in self._groupings.items()}
-            if hasattr(self, "_groupings")
+            "groupings": {name: own.grouping.to_record() for name, own in self._encoded.items()}
+            if hasattr(self, "_encoded")
             else None,
         }
         return stored("merger", record)
@@ -203,7 +231,10 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
         self = cls(**record["parameters"])
         self.__dict__.update(record["attributes"])
         if record["groupings"] is not None:
-            self._groupings = {name: Grouping.from_record(own) for name, own in record["groupings"].items()}
+            self._encoded = {
+                name: Encoded(Grouping.from_record(own), record["effects"][name])
+                for name, own in record["groupings"].items()
+            }
             self._names = record["names"]
         return self
 
@@ -212,22 +243,10 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
         self.__dict__.update(vars(restore("merger", 1, state)))
 
 
-def _factor(code: str, name: Any, values: pd.Series, rules: dict[str, Any] | None) -> Evaluated:
-    """`rules` is None for a covariate. Its gaps are filled with a typical value, so that every row counts."""
-    if rules is None and not is_categorical(values := values.infer_objects()):
-        numbers = np.asarray(as_numbers(values), float)
-        known = np.isfinite(numbers)
-        return Numeric(
-            code, str(name), np.where(known, numbers, numbers[known].sum() / max(known.sum(), 1))[:, None]
-        )
-    column = replace(read_column(values), name=str(name))
-    if rules is not None:
-        return Categorical.of(code, str(name), column, Options.of(**_DEFAULT_RULES | rules))
-    commonest = np.bincount(column.codes[column.codes >= 0], minlength=1).argmax()
-    filled = replace(
-        column, codes=np.where(column.codes < 0, commonest, column.codes), levels=column.levels or [""]
-    )
-    return Categorical.of(code, str(name), filled, None)
+def _for_a_fold(rules: dict[str, Any]) -> dict[str, Any]:
+    """A fold only supplies effects, so it need not meet rules that its fewer rows might not."""
+    shape = ("ordered", "bins", "neighbors", "within", "special", "monotone")
+    return {name: value for name, value in rules.items() if name in shape}
 
 
 def _weights(sample_weight: Any, n_rows: int) -> dict[str, np.ndarray]:

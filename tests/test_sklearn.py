@@ -21,14 +21,17 @@ def test_it_chooses_as_step_merge_does(data):
     X = data[["a", "x", "b"]]
     assert (
         LevelMerger().fit(X, data.y, sample_weight=data.w).groups_
-        == step_merge("y ~ a + b + x", data, weights="w").selection.groups
+        == step_merge("y ~ a + b + x", data, weights="w", criterion="predictive").selection.groups
     )
     assert (
         LevelMerger().fit(X, data.hit.map({0: "no", 1: "yes"})).groups_
-        == step_merge(oracle.build("binomial", "a + b + x", data)).selection.groups
+        == step_merge(oracle.build("binomial", "a + b + x", data), criterion="predictive").selection.groups
     )
     counts = LevelMerger(family=oracle.F.Poisson()).fit(X, data["count"], exposure=data.w)
-    assert counts.groups_ == step_merge(oracle.build("poisson", "a + b + x", data)).selection.groups
+    assert (
+        counts.groups_
+        == step_merge(oracle.build("poisson", "a + b + x", data), criterion="predictive").selection.groups
+    )
 
 
 def test_in_a_cross_validated_pipeline(data):
@@ -130,3 +133,20 @@ def test_hundreds_of_columns():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(1500, 600))).add_prefix("x").assign(g=rng.choice(list("abcd"), 1500))
     assert LevelMerger(criterion="ebic").fit(X, 3 * (X.g > "b") + rng.normal(size=1500)).groups_ == GROUPS
+
+
+def test_a_row_does_not_choose_its_own_group():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"g": rng.integers(500, size=4000).astype(str)})
+    y = rng.normal(rng.normal(0, 0.5, 500)[X.g.astype(int)])
+    merger = LevelMerger(output="effect")
+    honest, leaky = merger.fit_transform(X[:2000], y[:2000]).g, merger.transform(X[:2000]).g
+    slopes = [np.polyfit(own, y[:2000], 1)[0] for own in (honest, leaky)]
+    assert slopes[0] == pytest.approx(np.polyfit(merger.transform(X[2000:]).g, y[2000:], 1)[0], abs=0.25)
+    assert slopes[1] > slopes[0] + 0.5
+
+
+def test_effects_are_those_of_the_predictive_model(data):
+    effects = LevelMerger(output="effect", cv=None).fit_transform(data[["a"]], data.y).a
+    fitted = step_merge("y ~ a", data, criterion="predictive").fittedvalues
+    assert effects.tolist() == pytest.approx((fitted - data.y.mean()).tolist(), abs=1e-6)

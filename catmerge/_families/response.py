@@ -87,7 +87,9 @@ class Response:
         return bool(np.all(self.precision * self.trials == 1) and np.all(self.y * (1 - self.y) == 0))
 
     def measure(self, name: str) -> Floats | None:
-        """Each row's "rows", "events", "exposure", "weight" or "share", where the model has such a thing."""
+        """Each row's "rows", "trials", "events", "exposure", "weight" or "share", if the model has such."""
+        if name == "trials":
+            return self.frequency * self.trials if np.any(self.trials != 1) else None
         if name == "weight":
             return self.prior if np.any(self.precision != 1) else None
         if name == "events":

@@ -49,6 +49,13 @@ class Bands:
         codes = np.append(place, -1).astype(np.int32)[column.codes]
         return Column(column.name, codes, [*self.labels, *self.special], True, True, column.contrast)
 
+    def ends(self, column: Column) -> dict[str, tuple[Any, Any]]:
+        """By label, each band's ends. The outer ones stop at the column's last finite values."""
+        values = _ordinary_values(column, _special_codes(list(self.special), column) < 0)
+        values = values[np.isfinite(values)] if values.dtype.kind == "f" else values
+        ends = [min([values.min(), *self.cuts]), *self.cuts, max([values.max(), *self.cuts])]
+        return dict(zip(self.labels, pairwise(ends), strict=True))
+
     def _place(self, values: pd.Index, name: str) -> np.ndarray:
         try:
             return pd.Index(self.cuts).searchsorted(values)

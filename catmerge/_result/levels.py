@@ -43,7 +43,13 @@ def estimate_levels(rows: Rows, factors: dict[str, FactorRecord], is_adjusted: b
             "level": pd.Series(levels, dtype=object),
             "group": np.array(chosen.grouping.labels, object)[group],
         }
-        for name in ("rows", "exposure", "weight", "events"):
+        factor = prepared.catalogue.searched_factor(number)
+        if factor.grouping.bands is not None:
+            ends = factor.grouping.bands.ends(factor.values)
+            part["lower"], part["upper"] = (
+                pd.Series([ends.get(level, (None, None))[side] for level in levels]) for side in (0, 1)
+            )
+        for name in ("rows", "trials", "exposure", "weight", "events"):
             if (measure := response.measure(name)) is not None:
                 part[name] = np.append(np.bincount(codes, measure, n_seen), 0)[place]
         in_base = np.isin(np.arange(n_seen), place[group == chosen.grouping.base])

@@ -20,6 +20,7 @@ from .._storage.migrations import Record
 from ..errors import CatmergeError, check_choice
 from . import plots, printing
 from .export import document_of
+from .level_plot import plot_levels
 from .record import FactorRecord, Rows, Summary
 from .table import with_intervals
 
@@ -133,7 +134,7 @@ class Selection(Summary):
 
         Returns the matplotlib axes: one, or an array with one for each factor.
         """
-        return plots.plot_levels(self.table(factor), self._chosen(factor), ax)
+        return plot_levels(self.table(factor), self._chosen(factor), ax)
 
     def plot_path(self, ax: Any = None) -> Any:
         """The criterion along a stepwise search's moves, or else against model size. Returns the axes."""
