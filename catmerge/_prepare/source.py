@@ -40,6 +40,7 @@ class Source:
     usable: np.ndarray
     fit_arguments: dict[str, Any]
     building: dict[str, Any] = field(default_factory=dict)  # other arguments of the model's constructor
+    array_columns: dict[str, str] = field(default_factory=dict)  # for arrays that were given by name
 
     def to_record(self) -> Record:
         return vars(self) | {"kind": self.kind.name}
@@ -143,8 +144,9 @@ def _from_formula(text: str, data: Any, arguments: dict[str, Any]) -> Source:
         syntax.refuse_caret(text)
     if family is not None and not isinstance(family, families.Family):
         raise CatmergeError(f"family={family!r} must be a statsmodels family, such as sm.families.Poisson().")
+    named = {name: arguments[name] for name in ROW_ARGUMENTS if isinstance(arguments.get(name), str)}
     arrays = {
-        name: _row_values(name, arguments.pop(name), frame, float)
+        name: row_values(name, arguments.pop(name), frame, float)
         for name in ROW_ARGUMENTS
         if name in arguments
     }
@@ -165,6 +167,7 @@ def _from_formula(text: str, data: Any, arguments: dict[str, Any]) -> Source:
         arrays,
         everywhere,
         _per_row(arguments, frame, everywhere),
+        array_columns=named,
     )
 
 
@@ -191,7 +194,7 @@ def as_frame(data: Any) -> pd.DataFrame:
     return pd.DataFrame(data)
 
 
-def _row_values(name: str, values: Any, frame: pd.DataFrame, dtype: Any = None) -> np.ndarray:
+def row_values(name: str, values: Any, frame: pd.DataFrame, dtype: Any = None) -> np.ndarray:
     """One value per row, from a column's name, a number or a vector."""
     if isinstance(values, str):
         if values not in frame.columns:
@@ -229,5 +232,5 @@ def _per_row(fitting: dict[str, Any], frame: pd.DataFrame, used: np.ndarray) -> 
             values = np.column_stack([np.asarray(way, object) for way in ways])
         if not isinstance(values, str) and len(values) == used.sum() < len(used):
             values = _spread(np.asarray(values), used)
-        keywords[key] = _row_values(f"cov_kwds[{key!r}]", values, frame)
+        keywords[key] = row_values(f"cov_kwds[{key!r}]", values, frame)
     return fitting | ({"cov_kwds": keywords} if keywords else {})
