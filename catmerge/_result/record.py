@@ -52,6 +52,29 @@ class Rows:
         return replace(cls(**record), source=Source.from_record(record["source"]))
 
 
+@dataclass(frozen=True, eq=False)
+class ModelRecord:
+    """The chosen model, without its rows. model.py makes tables of effects from it."""
+
+    formula: Formula  # sealed, so it holds every grouping and contrast
+    params: Floats
+    family: Any
+    response: dict[str, Grouping | None]  # by code; a boolean or text response has a grouping
+    columns: dict[str, str]  # that the formula reads, each with the kind of its dtype
+    row_arguments: dict[str, str | None]  # weights, offset and exposure, with any column that was named
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """How the fitted rows were spread. Totals are by term, with one for each group or cell."""
+
+    n_rows: float
+    weight: dict[tuple[int, ...], Floats]
+    actual: dict[tuple[int, ...], Floats]
+    score_cuts: Floats  # near the deciles of the linear predictor
+    score_weight: np.ndarray
+
+
 @dataclass(eq=False, repr=False)
 class Summary:
     """The public attributes of a Selection, which documents them."""
