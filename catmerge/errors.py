@@ -63,7 +63,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        package = {"sklearn": "scikit-learn", "plot": "matplotlib"}[extra]
+        package = {"sklearn": "scikit-learn", "plot": "matplotlib", "sql": "sqlglot"}[extra]
         raise ImportError(
             f"This needs {package}, which is in catmerge's {extra!r} extra. Run: pip install {package}"
         ) from error
