@@ -17,6 +17,7 @@ _KINDS = {
     "grouping": ("._formula.grouping", "Grouping"),
     "selection": ("._result.selection", "Selection"),
     "stability": ("._result.stability", "Stability"),
+    "validation": ("._result.validation", "Validation"),
     "merger": (".sklearn", "LevelMerger"),
 }
 
