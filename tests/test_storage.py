@@ -112,7 +112,7 @@ def test_a_group_keeps_its_place_when_the_fitted_rows_lack_its_first_level(n, dt
 def test_later_versions_are_refused():
     with pytest.raises(CatmergeError, match="format version 3.*Upgrade"):
         restore("selection", 3, {})
-    with pytest.raises(CatmergeError, match="format version 2.*Upgrade"):
-        read_groups('{"format": "catmerge", "version": 2, "groups": {}}')
+    with pytest.raises(CatmergeError, match="format version 3.*Upgrade"):
+        read_groups('{"format": "catmerge", "version": 3, "groups": {}}')
     with pytest.raises(CatmergeError, match="not written by"):
         read_groups("{}")

@@ -11,12 +11,13 @@ import numpy as np
 
 from .._core.candidate import Fit
 from .._families import compat
+from .._formula import syntax
 from .._prepare.factors import event_of
 from .._prepare.prepare import Prepared
 from .._refit.groups import Chosen
 from .._refit.writing import short_side
 from .._result.effects import merged_effects
-from .._result.record import FactorRecord, Rows
+from .._result.record import FactorRecord, ModelRecord, Rows
 from .._result.selection import Selection
 from .._search.methods import METHODS
 from .._search.outcome import Trial
@@ -91,6 +92,7 @@ def report(
         _by_size=[_size_record(prepared, run, trial) for trial in sizes],
         _df=float(getattr(inner, "df_resid_inference", inner.df_resid)) if inner.use_t else np.inf,
         _settings=vars(settings),
+        _model=_model_record(prepared, inner),
         _rows=Rows(prepared.source, writer.unmerged(), part, float(inner.scale), compat.caches_of(inner)),
     )
     compat.remove_rows_too(inner, ["selection._data"])
@@ -114,6 +116,19 @@ def _size_record(prepared: Prepared, run: Run, trial: Trial) -> dict[str, Any]:
         _figures(run, trial)
         | {"terms": short_side(prepared, trial.candidate)}
         | ({"n_groups": counts} if counts else {})
+    )
+
+
+def _model_record(prepared: Prepared, inner: Any) -> ModelRecord:
+    source, formula = prepared.source, inner.model.data.formula
+    names = set().union(*map(syntax.names_in, [*prepared.left, *formula.learnt]))
+    return ModelRecord(
+        formula,
+        np.array(inner.params),
+        prepared.problem.response.family,
+        {code: getattr(factor, "grouping", None) for code, factor in prepared.left.items()},
+        {name: source.frame[name].dtype.kind for name in sorted(names) if name in source.frame},
+        {name: source.array_columns.get(name) for name in source.arrays},
     )
 
 

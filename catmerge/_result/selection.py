@@ -18,10 +18,14 @@ from .._storage import stored
 from .._storage.document import write_document
 from .._storage.migrations import Record
 from ..errors import CatmergeError, check_choice
-from . import plots, printing
+from . import plots, printing, rates, sql
 from .export import document_of
-from .record import FactorRecord, Rows, Summary
+from .model import Model
+from .record import FactorRecord, ModelRecord, Population, Rows, Summary
+from .sample import population_of
 from .table import with_intervals
+from .validate import validate
+from .validation import Validation
 
 
 @dataclass(eq=False, repr=False)
@@ -63,8 +67,10 @@ class Selection(Summary):
     _by_size: list[Record]
     _df: float  # of the result's t distribution
     _settings: Record
+    _model: ModelRecord | None  # version 1 did not keep it
     _rows: Rows | None
     _levels: pd.DataFrame | None = None  # made from the rows on first use
+    _population: Population | None = None  # likewise
 
     @property
     def groups(self) -> dict[str, list[list]]:
@@ -119,6 +125,8 @@ class Selection(Summary):
         if self._rows is not None:
             if self._factors:
                 self._level_estimates()  # so that tables and plots outlive the rows
+            if self._model is not None:
+                self._fitted_population()
             compat.clear_rows(self._rows.caches)
         self._rows = nothing
 
@@ -148,9 +156,56 @@ class Selection(Summary):
         }
         return frame.assign(**columns)
 
+    def rate_table(self) -> pd.DataFrame:
+        """The whole model: the base, then a row for each group, interaction cell and slope.
+
+        A case's linear predictor is the sum of `effect` over the rows that apply to it, each times its
+        `slope_of`, if any. A log link adds relativities, which multiply, and a logit link odds ratios.
+        """
+        return rates.rate_table(self._effects)
+
+    def to_sql(self, dialect: str | None = None) -> str:
+        """One expression that gives `predict`'s values from raw columns, at unit exposure and no offset.
+
+        It is NULL where `predict` raises or gives NaN. `dialect` is one of sqlglot's, such as
+        "postgres"; the default is standard SQL that SQLite runs.
+        """
+        return sql.to_sql(self._effects, dialect)
+
+    def scorecard(self, pdo: float = 20, points: float = 600, odds: float = 50) -> pd.DataFrame:
+        """For a logit, the rate table's rows with weight of evidence, information value and points.
+
+        A case scores `points` at `odds` to 1 against the event, and `pdo` more when those odds double.
+        """
+        return rates.scorecard(self._effects, self._fitted_population, pdo, points, odds)
+
+    def validate(self, data: Any, by: str | None = None, **row_arguments: Any) -> Validation:
+        """On new rows: deviance and Gini beside the unmerged model's, actual against expected, and drift.
+
+        `by` names a column to break the figures down by. Weights, offset and exposure that the search
+        was given by name are found in `data`; otherwise pass them here, under the same keywords.
+        """
+        return validate(self._effects, self._rows, self._fitted_population(), data, by, row_arguments)
+
+    @cached_property
+    def _effects(self) -> Model:
+        if self._model is None:
+            raise CatmergeError(
+                "This result was saved in format version 1, whose selection lacks the coefficients. Search "
+                "again, with step_merge(result) or the original call."
+            )
+        return Model.of(self._model)
+
+    def _fitted_population(self) -> Population:
+        if self._population is None:
+            assert self._rows is not None
+            self._population = population_of(self._effects, self._rows)
+        return self._population
+
     def to_json(self, path: str | PathLike | None = None) -> str:
-        """The groupings as JSON, also written to `path` if one is given. `read_groups` reads it back."""
-        text = write_document(document_of(self, self._factors))
+        """Groups, cuts and coefficients as JSON, also written to any `path`. See `read_groups`."""
+        model = None if self._model is None else self._effects
+        text = write_document(document_of(self, self._factors, model))
         if path is not None:
             Path(path).write_text(text, encoding="utf-8")
         return text
@@ -175,10 +230,14 @@ class Selection(Summary):
         record = {field.name.removeprefix("_"): getattr(self, field.name) for field in fields(self)}
         record["factors"] = {name: own.to_record() for name, own in self._factors.items()}
         record["rows"] = self._rows and self._rows.to_record()
+        record["model"] = self._model and vars(self._model)
+        record["population"] = self._population and vars(self._population)
         return stored("selection", record)
 
     @classmethod
     def from_record(cls, record: Record) -> Selection:
         record["factors"] = {name: FactorRecord.from_record(own) for name, own in record["factors"].items()}
         record["rows"] = record["rows"] and Rows.from_record(record["rows"])
+        record["model"] = record["model"] and ModelRecord(**record["model"])
+        record["population"] = record["population"] and Population(**record["population"])
         return cls(**{field.name: record[field.name.removeprefix("_")] for field in fields(cls)})

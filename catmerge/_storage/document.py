@@ -1,4 +1,4 @@
-"""Groupings as JSON, for other systems and for editing by hand."""
+"""Groupings and coefficients as JSON, for other systems and for editing by hand."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from ..errors import CatmergeError
 from . import check_version
 
-JSON_VERSION = 1
+JSON_VERSION = 2
 
 
 def write_document(content: dict[str, Any]) -> str:
@@ -20,6 +20,9 @@ def write_document(content: dict[str, Any]) -> str:
 
 def read_groups(source: str | PathLike) -> dict[str, dict[str, list]]:
     """The groups in what `Selection.to_json` wrote, by variable, each ready for ``Merge(x, groups)``.
+
+    A banded variable also needs ``bins=`` and any ``special=``, which the JSON has under "cuts" and
+    "special".
 
     Parameters
     ----------

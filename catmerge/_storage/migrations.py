@@ -46,8 +46,10 @@ def _selection_1(record: Record) -> Record:
         "df": inference["df"],
         "settings": settings | {"inference": "conditional"},
         "levels": None,
+        "model": None,  # its coefficients were in the statsmodels result alone
+        "population": None,
         "rows": {
-            "source": record["_source"] | {"building": {}},
+            "source": record["_source"] | {"building": {}, "array_columns": {}},
             "unmerged": inference["unmerged"],
             "part": inference["part"],
             "scale": inference["scale"],
