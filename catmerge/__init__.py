@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ._api.step import step, step_merge
     from ._result.selection import Selection
     from ._result.stability import Stability
+    from ._result.validation import Validation
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Selection",
     "Stability",
     "UnsupportedModelError",
+    "Validation",
     "add1",
     "drop1",
     "read_groups",
@@ -39,6 +41,7 @@ _ON_FIRST_USE = {
     "._api.stability": ("stability",),
     "._api.step": ("step", "step_merge"),
     "._result.stability": ("Stability",),
+    "._result.validation": ("Validation",),
     "._result.selection": ("Selection",),
 }
 

@@ -188,3 +188,11 @@ def test_refusals(ages, term, message):
         dmatrix(term, ages)
     with pytest.raises(CatmergeError, match=message):
         step_merge(f"y ~ {term}", ages)
+
+
+def test_a_listed_code_is_special_and_centring_is_not_learnt_again(ages):
+    data = ages.assign(age=ages.age.mask(ages.index < 50, -9))
+    fit = smf.ols("y ~ Merge(age, [['(60, inf)', -9]], bins=[25, 60])", data).fit()
+    assert np.ptp(fit.predict(pd.DataFrame({"age": [-9, 70]}))) == 0
+    selection = step_merge("y ~ Merge(center(x), bins=[0])", ages).selection
+    assert selection.transform(ages[ages.x > 1])["center(x)"].unique().tolist() == ["(0, inf)"]

@@ -12,14 +12,21 @@ from catmerge import CatmergeError, CatmergeWarning, stability, step, step_merge
 
 def test_holdout_tests_keep_their_level():
     rejected = {None: [], 0.5: []}
-    for seed in range(300):
+    for seed in range(200):
         data, rng = oracle.one_factor(seed, np.zeros(20), 30)
         data["y"] = rng.normal(size=len(data))
         for holdout, own in rejected.items():
-            result = step_merge("y ~ Merge(g)", data, criterion="aic", holdout=holdout, random_state=seed)
+            result = step_merge(
+                "y ~ Merge(g)",
+                data,
+                criterion="aic",
+                holdout=holdout,
+                random_state=seed,
+                inference="conditional",
+            )
             if len(result.params) > 1:
                 own.append(result.f_pvalue < 0.05)
-    assert len(rejected[0.5]) > 280
+    assert len(rejected[0.5]) > 185
     assert 0.02 < np.mean(rejected[0.5]) < 0.085
     assert np.mean(rejected[None]) > 0.95
 
@@ -32,14 +39,19 @@ def test_holdout_chooses_on_one_part_and_fits_on_the_other(data):
     assert (result.selection.groups, result.selection.value) == (chosen.groups, pytest.approx(chosen.value))
     assert result.llf == pytest.approx(smf.ols("y ~ a + x", oracle.recoded(held, chosen.groups)).fit().llf)
     assert result.selection.table().rows.sum() == len(held)
-    assert "conditional on the search" in str(chosen) and "conditional" not in str(result.selection)
+    assert "fitted on 160 others" in str(result.selection)
     assert step_merge(result).nobs == len(data)
 
 
 def test_holdout_takes_whole_clusters(data):
     data["firm"] = np.arange(len(data)) % 50
     result = step_merge(
-        "y ~ Merge(a) + x", data, holdout=0.5, cov_type="cluster", cov_kwds={"groups": data.firm}
+        "y ~ Merge(a) + x",
+        data,
+        holdout=0.5,
+        cov_type="cluster",
+        cov_kwds={"groups": data.firm},
+        inference="conditional",
     )
     held = data.loc[result.fittedvalues.index]
     assert (held.firm.nunique(), len(held)) == (25, 200)

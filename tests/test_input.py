@@ -177,7 +177,7 @@ def test_one_row_a_level():
     ("right", "message"),
     [
         ("Merge(id)", "id looks like an identifier"),
-        ("Merge(u) + Merge(v)", "the limit is"),
+        ("Merge(u) + C(v) + C(v // 2)", "the limit is"),
         ("Merge(u) * x", "the limit is"),
     ],
 )

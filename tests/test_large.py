@@ -1,5 +1,6 @@
 """Several large factors, hierarchical codes, and scopes too wide to build."""
 
+import sqlite3
 import tracemalloc
 
 import numpy as np
@@ -81,6 +82,10 @@ def test_a_new_level_goes_by_its_parent(cars):
     for fit in (result, smf.ols(str(result.selection.formula), cars).fit()):
         assert fit.predict(new).tolist() == pytest.approx([0, 9, 3], abs=0.4)
     assert result.selection.transform(new).g[1] == "8+9"
+    with sqlite3.connect(":memory:") as database:
+        new.to_sql("cars", database)
+        found = database.execute(f"SELECT {result.selection.to_sql()} FROM cars").fetchall()
+    assert np.ravel(found).tolist() == pytest.approx(result.predict(new).tolist())
 
 
 def test_a_level_with_two_parents_is_refused(cars):

@@ -13,12 +13,14 @@ from catmerge import CatmergeError, Merge, step_merge  # noqa: F401  (for formul
 
 def test_an_unseen_level_is_named(tiny):
     with pytest.raises(PatsyError, match="g has the level 'd', which the fit never saw"):
-        step_merge("y ~ Merge(g)", tiny).predict(pd.DataFrame({"g": ["d"]}))
+        step_merge("y ~ Merge(g)", tiny, criterion="bic").predict(pd.DataFrame({"g": ["d"]}))
     new = pd.DataFrame({"g": ["d", "c"]})
-    assert step_merge("y ~ Merge(g, unseen='nan')", tiny).predict(new).tolist() == pytest.approx(
-        [np.nan, 2.75], nan_ok=True
-    )
-    assert step_merge("y ~ Merge(g, unseen='base')", tiny).predict(new).tolist() == pytest.approx([0, 2.75])
+    assert step_merge("y ~ Merge(g, unseen='nan')", tiny, criterion="bic").predict(
+        new
+    ).tolist() == pytest.approx([np.nan, 2.75], nan_ok=True)
+    assert step_merge("y ~ Merge(g, unseen='base')", tiny, criterion="bic").predict(
+        new
+    ).tolist() == pytest.approx([0, 2.75])
 
 
 def test_missing_and_special_codes_go_where_their_data_say():

@@ -127,6 +127,8 @@ def test_close_moves_and_ties(data):
 
 
 def test_ols_and_gaussian_glm_agree(tiny):
-    ols, glm = (step_merge(build("y ~ Merge(g)", tiny).fit()).selection for build in (smf.ols, smf.glm))
+    ols, glm = (
+        step_merge(build("y ~ Merge(g)", tiny).fit(), gamma=0.75).selection for build in (smf.ols, smf.glm)
+    )
     assert ols.groups == glm.groups == {"g": [["a"], ["b", "c"]]}
     assert ols.value == pytest.approx(glm.value)

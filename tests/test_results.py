@@ -30,7 +30,7 @@ def test_every_kind_of_model(data, kind):
     data.loc[[3, 9], "x"] = np.nan
     right = "Merge(C(a)) + Merge(C(b)) + x"
     fitted = oracle.fit(kind, right, data)
-    result = step_merge(fitted, criterion="bic")
+    result = step_merge(fitted, criterion="bic", inference="conditional")
     groups = result.selection.groups
     expected = oracle.fit(kind, "a + b + x", oracle.recoded(data, groups))
     assert_same_fit(result, expected)
@@ -38,7 +38,10 @@ def test_every_kind_of_model(data, kind):
     assert step_merge(oracle.build(kind, right, data), criterion="bic").selection.groups == groups
     _, left, arguments = oracle.KINDS[kind]
     if kind[0].islower():
-        assert_same_fit(step_merge(f"{left} ~ {right}", data, criterion="bic", **arguments), expected)
+        assert_same_fit(
+            step_merge(f"{left} ~ {right}", data, criterion="bic", inference="conditional", **arguments),
+            expected,
+        )
     if kind != "tweedie":
         assert result.selection.value == pytest.approx(oracle.textbook(result, "bic"), abs=1e-4)
     assert result.selection.n_dropped == 2
@@ -53,7 +56,7 @@ def test_robust_errors_carry_over(data, kind, cov_type):
     options = {"cov_type": cov_type, "cov_kwds": keywords, "use_t": True} | (
         {"disp": False} if kind == "Logit" else {}
     )
-    result = step_merge(oracle.build(kind, "Merge(a) + x", data).fit(**options))
+    result = step_merge(oracle.build(kind, "Merge(a) + x", data).fit(**options), inference="conditional")
     assert_same_fit(
         result, oracle.build(kind, "a + x", oracle.recoded(data, result.selection.groups)).fit(**options)
     )
@@ -61,7 +64,7 @@ def test_robust_errors_carry_over(data, kind, cov_type):
 
 @pytest.fixture
 def pair(data):
-    result = step_merge(smf.ols("y ~ Merge(C(a)) + b + x", data).fit())
+    result = step_merge(smf.ols("y ~ Merge(C(a)) + b + x", data).fit(), inference="conditional")
     return result, smf.ols("y ~ a + b + x", oracle.recoded(data, result.selection.groups)).fit()
 
 
@@ -200,7 +203,7 @@ def test_plots(data):
     ax = plt.subplots()[1]
     assert selection.plot("a", ax) is ax
     assert sorted(label.get_text() for label in ax.get_xticklabels()) == sorted(set(data.a))
-    assert sorted(set(ax.lines[0].get_ydata())) == sorted(set(selection.table("a").effect))
+    assert sorted(set(ax.lines[0].get_ydata()[:-1])) == sorted(set(selection.table("a").effect))
     assert len(selection.plot()) == 2
     assert selection.plot_path().lines[0].get_ydata().tolist() == selection.by_size["value"].tolist()
     stepwise = step_merge("y ~ Merge(a)", data, direction="backward").selection

@@ -146,14 +146,14 @@ def test_order_comes_from_categories_levels_or_numbers():
 
 
 def test_ordered_and_map_counts_in_the_extended_bic(data):
-    result = step_merge("y ~ Merge(a_code, ordered=True)", data)
+    result = step_merge("y ~ Merge(a_code, ordered=True)", data, criterion="ebic")
     assert result.selection.value == pytest.approx(
         result.bic + oracle.extension(result.selection.groups, ["a_code"])
     )
     line = [(i, i + 1) for i in range(5)]  # noqa: F841
-    assert step_merge("y ~ Merge(a_code, neighbors=line)", data).selection.value == pytest.approx(
-        result.selection.value
-    )
+    assert step_merge(
+        "y ~ Merge(a_code, neighbors=line)", data, criterion="ebic"
+    ).selection.value == pytest.approx(result.selection.value)
 
 
 def test_a_large_map_gives_connected_groups():

@@ -50,7 +50,11 @@ def test_extreme_but_finite_estimates_are_not_separation(data):
 def test_the_result_is_the_chosen_model_where_plain_irls_runs_away(wages, right, link, method):
     family = sm.families.Binomial(getattr(oracle.L, link)())
     result = step_merge(
-        f"high ~ {right}", wages, family=family, method=method, criterion=None if "lasso" in method else "aic"
+        f"high ~ {right}",
+        wages,
+        family=family,
+        method=method,
+        criterion="ebic" if "lasso" in method else "aic",
     )
     assert result.deviance <= result.selection.path["deviance"].iloc[-1] + 1e-2
     assert np.isfinite(result.aic)

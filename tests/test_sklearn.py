@@ -132,7 +132,7 @@ def test_frames_and_arrays_mix(clear):
 def test_hundreds_of_columns():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(1500, 600))).add_prefix("x").assign(g=rng.choice(list("abcd"), 1500))
-    assert LevelMerger(criterion="ebic").fit(X, 3 * (X.g > "b") + rng.normal(size=1500)).groups_ == GROUPS
+    assert LevelMerger(criterion="credible").fit(X, 3 * (X.g > "b") + rng.normal(size=1500)).groups_ == GROUPS
 
 
 def test_a_row_does_not_choose_its_own_group():

@@ -20,10 +20,10 @@ def listed_text(level: Level, separator: str) -> str:
     """A level among others: in quotes if it could be taken for several."""
     text = level_text(level)
     is_unclear = separator in text or text[:1] in ("'", '"', "") or (level == "missing" and separator == "+")
-    return repr(text) if is_unclear and not (_is_interval(text) or isinstance(level, Number)) else text
+    return repr(text) if is_unclear and not (is_interval(text) or isinstance(level, Number)) else text
 
 
-def _is_interval(text: str) -> bool:
+def is_interval(text: str) -> bool:
     return re.fullmatch(r"[(\[][^,()\[\]]+, [^,()\[\]]+[)\]]", text) is not None
 
 

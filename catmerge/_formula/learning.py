@@ -13,6 +13,7 @@ from ..errors import CatmergeError, listing, suggest
 from .bands import learn_bands
 from .column import Column, Level, find, find_all, level_index, literals, sort_levels
 from .grouping import Grouping
+from .labels import is_interval
 from .options import Options
 
 
@@ -22,7 +23,11 @@ def learn(
     """`weight` says how many times each row counts in placing the cuts of bands."""
     bands = None
     if options.bins is not None:
-        bands = learn_bands(column, options.bins, list(options.special), weight)
+        # Whatever the groups list that is not a band's label can only be a special code.
+        listed_codes = [level for _, own in options.listed for level in own if not is_interval(str(level))]
+        bands = learn_bands(
+            column, options.bins, list(dict.fromkeys([*options.special, *listed_codes])), weight
+        )
         column = bands.read(column)
     observed = column.observed()
     listed = [

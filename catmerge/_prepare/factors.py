@@ -54,6 +54,8 @@ class Categorical:
     ) -> Categorical:
         grouping = learn(values, options or Options(), weight=weight)
         column = grouping.read(values)
+        if options is not None and grouping.bands is not None and grouping.bands.special:
+            options = replace(options, special=list(grouping.bands.special))
         return cls(code, name, column, options, grouping, grouping.numbers(column)[column.codes], values)
 
     def joined(self, present: np.ndarray, labels: np.ndarray) -> Categorical:

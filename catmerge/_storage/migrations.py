@@ -46,8 +46,10 @@ def _selection_1(record: Record) -> Record:
         "df": inference["df"],
         "settings": settings | {"inference": "conditional"},
         "levels": None,
+        "model": None,  # its coefficients were in the statsmodels result alone
+        "population": None,
         "rows": {
-            "source": record["_source"] | {"building": {}},
+            "source": record["_source"] | {"building": {}, "array_columns": {}},
             "unmerged": inference["unmerged"],
             "part": inference["part"],
             "scale": inference["scale"],
@@ -62,9 +64,12 @@ def _merger_1(record: Record) -> Record:
     groupings = {name: _grouping_1(*parts) for name, parts in record.get("_groupings", {}).items()}
     public = ("n_features_in_", "feature_names_in_", "_sklearn_output_config")
     return {
-        "parameters": {name: record[name] for name in parameters},
+        # A refit keeps to the criterion that was then the default.
+        "parameters": {name: record[name] for name in parameters}
+        | {"criterion": record["criterion"] or "ebic"},
         "attributes": {name: record[name] for name in public if name in record},
         "names": list(record.get("feature_names_in_", range(record.get("n_features_in_", 0)))),
+        "effects": {name: [float("nan")] * len(own["groups"]) for name, own in groupings.items()},
         "groupings": groupings if "_groupings" in record else None,
     }
 
