@@ -22,12 +22,12 @@ from ._storage.migrations import Record
 from .errors import CatmergeError, check_choice, import_extra, suggest
 
 if TYPE_CHECKING:
-    from sklearn import base
+    from sklearn import base, model_selection
     from sklearn.utils import multiclass, validation
 else:
-    base, multiclass, validation = (
+    base, model_selection, multiclass, validation = (
         import_extra(f"sklearn.{name}", "sklearn")
-        for name in ("base", "utils.multiclass", "utils.validation")
+        for name in ("base", "model_selection", "utils.multiclass", "utils.validation")
     )
 
 __all__ = ["LevelMerger"]
@@ -52,8 +52,8 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
         say otherwise, missing values are a level and unseen levels go to the typical group.
     output : {"label", "effect"}
         The group's label, for an encoder such as ``OneHotEncoder`` to follow; or its shrunken effect.
-    cv : int or None
-        Under "predictive", `fit_transform` places each of this many folds by the other rows alone.
+    cv : int, splitter or None
+        Under "predictive", `fit_transform` places each fold by the other rows alone.
         Otherwise a row would help to choose its own group, and the next step would overfit the groups.
 
     Attributes
@@ -77,7 +77,7 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
         rules: dict[Any, dict[str, Any]] | None = None,
         random_state: Any = 0,
         output: str = "label",
-        cv: int | None = 5,
+        cv: Any = 5,
     ) -> None:
         self.columns, self.family, self.criterion, self.method = columns, family, criterion, method
         self.rules, self.random_state, self.output, self.cv = rules, random_state, output, cv
@@ -85,20 +85,24 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
     def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
         """Whole-number weights stand for repeated rows, and others only say what rows count relatively."""
         frame, encode = self._encoder(X, y, sample_weight, exposure)
-        self._encoded = encode(np.ones(len(frame), np.bool_))
+        self._encoded = encode(np.arange(len(frame)))
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, exposure: Any = None) -> Any:
         frame, encode = self._encoder(X, y, sample_weight, exposure)
-        self._encoded = encode(np.ones(len(frame), np.bool_))
+        self._encoded = encode(np.arange(len(frame)))
         codes = {name: self._codes(frame, name, own) for name, own in self._encoded.items()}
         if self.cv and codes and self._settings().shrink:
-            fold = np.random.default_rng(self._settings().random_state).permutation(len(frame)) % self.cv
-            for inside in (fold == number for number in range(min(self.cv, len(frame)))):
-                for name, own in encode(~inside).items():
+            cv = self.cv
+            if isinstance(cv, Integral):
+                cv = model_selection.KFold(
+                    min(cv, len(frame)), shuffle=True, random_state=self._settings().random_state
+                )
+            for others, inside in model_selection.check_cv(cv).split(frame, y):
+                for name, own in encode(others).items():
                     # A fold has groups of its own, so each goes to the final group that is most like it.
                     nearest = np.abs(own.effects[:, None] - self._encoded[name].effects).argmin(axis=1)
-                    found = self._codes(frame[inside], name, own)
+                    found = self._codes(frame.iloc[inside], name, own)
                     codes[name][inside] = np.where(found < 0, codes[name][inside], nearest[found])
         return self._output(X, frame, codes)
 
@@ -140,8 +144,6 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
     ) -> tuple[pd.DataFrame, Callable[[np.ndarray], dict[Any, Encoded]]]:
         """The checked input, and a function that searches some of its rows."""
         check_choice("output", self.output, ["label", "effect"])
-        if self.cv is not None and not (isinstance(self.cv, Integral) and self.cv >= 2):
-            raise CatmergeError(f"cv={self.cv!r} must be a number of folds, 2 or more, or None.")
         frame = self._frame(X, reset=True)
         if y is None:
             raise CatmergeError("LevelMerger requires y to be passed, but the target y is None.")
@@ -155,9 +157,13 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
         (response, family), settings = self._response(target), self._settings()
 
         def encode(rows: np.ndarray) -> dict[Any, Encoded]:
-            own = rules if rows.all() else {name: _for_a_fold(given) for name, given in rules.items()}
+            own = (
+                rules
+                if len(rows) == len(frame)
+                else {name: _for_a_fold(given) for name, given in rules.items()}
+            )
             parts = {name: values[rows] for name, values in arrays.items()}
-            return encode_columns(frame[rows], own, response[rows], family, parts, settings)
+            return encode_columns(frame.iloc[rows], own, response[rows], family, parts, settings)
 
         return frame, encode
 

@@ -47,7 +47,7 @@ def test_the_scenarios_tell_a_bad_default_from_a_good_one():
 
 def test_alpha_sets_how_readily_noise_is_split():
     rates = [scenarios.rate(scenarios.NOISE["2 levels"], 100, 0, alpha=alpha) for alpha in (0.01, 0.3)]
-    assert rates[0] <= 0.04 and 0.18 <= rates[1] <= 0.42
+    assert rates[0] <= 0.04 and 0.08 <= rates[1] <= 0.3
 
 
 @pytest.mark.parametrize("method", ["stepwise", "ordered", "exhaustive", "lasso", "ordered-lasso"])

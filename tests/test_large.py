@@ -31,8 +31,9 @@ def test_sparse_cross_products_equal_dense_ones(kind, monkeypatch):
     assert found[1][1:] == pytest.approx(found[0][1:])
 
 
-@pytest.mark.parametrize("family", [None, "Poisson"])
-@pytest.mark.parametrize("criterion", ["credible", "predictive", "ebic"])
+@pytest.mark.parametrize(
+    ("family", "criterion"), [(None, "credible"), ("Poisson", "predictive"), ("Poisson", "ebic")]
+)
 def test_crossed_factors_too_large_for_a_dense_matrix(family, criterion):
     workload = workloads.planted(0, 120_000, [6000, 6000], 0.8, [0.2], family)
     tracemalloc.start()

@@ -77,7 +77,7 @@ def test_the_optimum_is_that_of_enumeration(kind, right, criterion):
     model = oracle.build(kind, oracle.wrap(right, "ab"), data)
     run, reference = started(model, criterion)
     coef = reference.target if criterion == "credible" else reference.smooth_coef
-    data["aim"], weight = predict(reference.design, coef), reference.weight
+    data["aim"], weight = predict(reference.design, coef), reference.weights_for(coef)
     values = []
     for groups in oracle.groupings(data, "ab"):
         fit = smf.wls(f"aim ~ {right}", oracle.recoded(data, groups), weights=weight).fit()
@@ -97,7 +97,7 @@ def test_adjusted_errors_change_nothing_else(data, kind):
     assert type(result) is type(plain) and result.params.equals(plain.params)
     assert np.linalg.eigvalsh(result.cov_params() - plain.cov_params()).min() > -1e-9
     assert (result.bse > 1.001 * plain.bse).any() and (result.bse < 5 * plain.bse).all()
-    assert str(result.summary()).count("allow for the search") == 1
+    assert "search-adjusted" in str(result.summary())
 
 
 @pytest.mark.parametrize("kind", ["ols", "poisson", "Logit"])
@@ -201,7 +201,7 @@ def test_everything_follows_shrunken_coefficients(data, kind):
             and result.llf < plain.llf
         )
     assert (result.bse < 1.6 * plain.bse.to_numpy()).all() and (result.bse > 0.3 * plain.bse.to_numpy()).all()
-    assert "reference model's" in str(result.summary()) and "The groups keep" in str(result.selection)
+    assert "shrunken" in str(result.summary()) and "The groups keep" in str(result.selection)
     assert sm.load(io.BytesIO(pickle.dumps(result))).predict(data[:3]).equals(result.predict(data[:3]))
 
 

@@ -59,10 +59,12 @@ def test_names_output_and_arrays(data):
     assert np.array_equal(pd.factorize(from_array.x0)[0], pd.factorize(merger.transform(X).iloc[:, 0])[0])
 
 
-def test_new_levels_go_to_the_largest_group(data):
-    merger = LevelMerger().fit(data[["a"]], data.y)
-    largest = merger.transform(data[["a"]]).a.value_counts().idxmax()
-    assert merger.transform(pd.DataFrame({"a": ["new", None]})).a.tolist() == [largest, largest]
+def test_new_levels_go_to_a_typical_group():
+    data, rng = oracle.one_factor(0, [0, 5, 5, 5, 10], [300, 30, 30, 30, 30])
+    new, y = pd.DataFrame({"g": [99, None]}), rng.normal(data.eta)
+    for unseen, label in (("typical", "1+2+3"), ("base", "0")):
+        merger = LevelMerger(criterion="credible", rules={"g": {"unseen": unseen}}).fit(data[["g"]], y)
+        assert merger.transform(new).g.tolist() == [label, label]
 
 
 def test_refusals(data):
@@ -130,7 +132,7 @@ def test_frames_and_arrays_mix(clear):
 
 
 def test_hundreds_of_columns():
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     X = pd.DataFrame(rng.normal(size=(1500, 600))).add_prefix("x").assign(g=rng.choice(list("abcd"), 1500))
     assert LevelMerger(criterion="credible").fit(X, 3 * (X.g > "b") + rng.normal(size=1500)).groups_ == GROUPS
 

@@ -197,14 +197,18 @@ class Reference:
             raw[columns] -= change * (1 - np.sqrt(np.minimum(noise.pooled / noise.dispersion, 1)))
         return self.pooling.on_design(raw)
 
-    def aimed_at(self, coef: Floats) -> QuadraticScore:
-        """The score whose deviance is the weighted squared distance from these coefficients.
+    def weights_for(self, coef: Floats) -> Floats:
+        """A row weighs the more of what it does at these coefficients and in the smooth fit.
 
-        A row weighs the more of what it does there and in the smooth fit. Either alone would let a
-        level with very few, or very many, events be fused at too low a price.
+        Either alone would let a level with very few, or very many, events be fused at too low a price.
         """
+        if self.score.is_quadratic or coef is self.smooth_coef:
+            return self.weight
+        return np.fmax(self.weight, np.minimum(self.score.residuals(coef)[0], 4 * self.weight))
+
+    def aimed_at(self, coef: Floats) -> QuadraticScore:
+        """The score whose deviance is the weighted squared distance from these coefficients."""
         products, design = self.smooth.products, self.design
-        if not self.score.is_quadratic and np.abs(coef - self.smooth_coef).max(initial=0) > 0.5:
-            weight = np.fmax(self.weight, np.minimum(self.score.residuals(coef)[0], 4 * self.weight))
-            products = cross_products(design, design.whole, weight, np.zeros(len(weight)), 0.0)
+        if not self.score.is_quadratic:
+            products = cross_products(design, design.whole, self.weights_for(coef), self.residual, 0.0)
         return QuadraticScore(design, products.aimed_at(coef))

@@ -61,7 +61,7 @@ def adjust(inner: Any, reference: Reference, fit: Fit, response: Response, is_sa
     if is_robust:
         size *= np.sqrt(np.maximum(own.diagonal() / (plain.diagonal() + 1e-300), 1))
     saved = (vectors * np.maximum(values, 0)) @ vectors.T * size * size[:, None]
-    _set(inner, own + saved + np.outer(distance, distance), "adjusted", _ADJUSTED)
+    _set(inner, own + saved + np.outer(distance, distance), "search-adjusted", _ADJUSTED)
 
     error = np.sqrt(np.maximum((own + saved).diagonal(), 1e-300))
     spec = compat.design_info(inner.model)

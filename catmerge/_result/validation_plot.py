@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import import_extra
+from .plots import COLOURS, axes_for
 
 _MOST_TICKS, _ROOM = 30, 56  # labels along an axis, and characters across it
 
@@ -16,7 +17,7 @@ _MOST_TICKS, _ROOM = 30, 56  # labels along an axis, and characters across it
 def plot_validation(groups: pd.DataFrame, lorenz: pd.DataFrame | None, overall: pd.Series, ax: Any) -> Any:
     factors = list(groups.groupby("factor", sort=False))
     count = len(factors) + (lorenz is not None)
-    axes = _grid(count) if ax is None else _axes(ax, count, (0, 0))
+    axes = _grid(count) if ax is None else axes_for(ax, count, (0, 0))
     if lorenz is not None:
         _draw_lorenz(axes[0], lorenz, overall)
     for own, (name, table) in zip(axes[count - len(factors) :], factors, strict=True):
@@ -34,7 +35,7 @@ def _grid(count: int) -> np.ndarray:
 
 def _draw_lorenz(ax: Any, lorenz: pd.DataFrame, overall: pd.Series) -> None:
     ax.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
-    for name, column, colour in (("unmerged", "unmerged_gini", _COLOURS[1]), ("chosen", "gini", _COLOURS[0])):
+    for name, column, colour in (("unmerged", "unmerged_gini", COLOURS[1]), ("chosen", "gini", COLOURS[0])):
         if name in lorenz:
             ax.plot(lorenz[name], color=colour, label=f"{name}: Gini {overall[column]:.3f}")
     ax.set(
@@ -46,7 +47,7 @@ def _draw_lorenz(ax: Any, lorenz: pd.DataFrame, overall: pd.Series) -> None:
 def _draw_factor(ax: Any, name: str, table: pd.DataFrame) -> None:
     x, weight = np.arange(len(table)), table["weight"].where(table["weight"] > 0)
     ax.plot(x, table["expected"] / weight, "_", color="black", markersize=16, mew=1.6, label="expected")
-    ax.plot(x, table["actual"] / weight, "o", color=_COLOURS[0], label="actual")
+    ax.plot(x, table["actual"] / weight, "o", color=COLOURS[0], label="actual")
     low, high = ax.get_ylim()
     ax.set_ylim(low - 0.3 * (high - low), high)  # room for the bars
     ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
@@ -54,7 +55,7 @@ def _draw_factor(ax: Any, name: str, table: pd.DataFrame) -> None:
 
     bars, most = ax.twinx(), max(table["share"].max(), table["fitted_share"].max())
     bars.bar(x - 0.2, table["fitted_share"], 0.4, color="grey", alpha=0.35, label="share in the fit")
-    bars.bar(x + 0.2, table["share"], 0.4, color=_COLOURS[0], alpha=0.35, label="share now")
+    bars.bar(x + 0.2, table["share"], 0.4, color=COLOURS[0], alpha=0.35, label="share now")
     bars.set(ylim=(0, 5 * most), yticks=[0, round(most, 2)])
     ax.set_ylabel("response per unit of weight")
     ax.set_title(f"{name}: stability index {table['psi'].sum():.3f}".replace("$", r"\$"), pad=20)

@@ -1,9 +1,13 @@
 """Timing, memory and tables."""
 
+import os
 import time
 import tracemalloc
 
+import numpy as np
 import pandas as pd
+
+SEED = int(os.environ.get("SEED", np.random.SeedSequence().entropy % 10**6))
 
 
 def timed(function, repeats=3):

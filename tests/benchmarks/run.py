@@ -1,7 +1,8 @@
 """The benchmarks, as Markdown tables: python tests/benchmarks/run.py [section ...]
 
 Ratios compare figures from the same run. Peers are measured where they are found: R's step and leaps
-on the PATH, smurf with SMURF_RSCRIPT, and ClusterLearn's compiled library at CLUSTERLEARN.
+on the PATH, smurf with SMURF_RSCRIPT, ClusterLearn's compiled library at CLUSTERLEARN, and the
+packages interpret-core, gpboost and optbinning.
 """
 
 import io
@@ -21,13 +22,15 @@ import pandas as pd
 import statsmodels.api as sm
 from scipy import stats
 
+import cliffs
+import defaults
+import heldout
 import peers
 import workloads
 from catmerge import add1, drop1, stability, step, step_merge
-from measure import peak_megabytes, show, timed
+from measure import SEED, peak_megabytes, show, timed
 from workloads import Workload, bic, confounded, planted
 
-SEED = int(os.environ.get("SEED", np.random.SeedSequence().entropy % 10**6))
 GRID = [(i, i + 1) for i in range(500) if (i + 1) % 25] + [(i, i + 25) for i in range(475)]
 
 
@@ -41,7 +44,7 @@ def standard():
         _, yardstick = timed(workload.yardstick)
         peer, _, search_target, call_target = workloads.STANDARD.get(name, [None] * 4)
         row = {"workload": name, "yardstick s": yardstick}
-        for criterion in ("bic", "ebic"):
+        for criterion in ("bic", "credible"):
             runs = [timed(lambda: workload.search(criterion=criterion), 1) for _ in range(3)]
             search = min(result.selection.timings["search"] for result, _ in runs)
             row |= {
@@ -327,7 +330,7 @@ def criteria():
         true_groups = sorted(np.flatnonzero(effects == value).tolist() for value in set(effects))
         samples = [{"g": level, "y": rng.normal(effects[level], np.sqrt(50))} for _ in range(300)]
         row = {"truth": name}
-        for criterion in ("aic", "bic", "ebic"):
+        for criterion in ("aic", "bic", "ebic", "credible"):
             results = [step_merge("y ~ Merge(g)", data, criterion=criterion) for data in samples]
             share = np.mean([result.selection.groups["g"] == true_groups for result in results])
             error = np.mean([(result.fittedvalues - effects[level]) ** 2 for result in results])
@@ -404,6 +407,9 @@ SECTIONS = [
     startup,
     criteria,
     methods,
+    *defaults.SECTIONS,
+    *heldout.SECTIONS,
+    *cliffs.SECTIONS,
 ]
 
 if __name__ == "__main__":
