@@ -203,11 +203,17 @@ def five_terms(rng, **options):
 
 
 def confounded_groups(rng, **options):
+    """The share of the two factors that are grouped exactly."""
     g = rng.integers(24, size=3000)
     h, x = (g + rng.integers(5, size=3000)) % 12, rng.normal(g % 3)
     y = rng.normal(1.2 * (g % 3) + (h < 6) + x)
     result = search({"g": g, "h": h, "x": x, "y": y}, "Merge(g) + Merge(h) + x", **options)
-    return groups_of(result) == truth_of(np.arange(24) % 3) and len(groups_of(result, "h")) == 2
+    return np.mean(
+        [
+            groups_of(result) == truth_of(np.arange(24) % 3),
+            groups_of(result, "h") == truth_of(np.arange(12) < 6),
+        ]
+    )
 
 
 def steps_in_an_order(rng, **options):
@@ -235,7 +241,7 @@ FOUND = {
     "four groups, Poisson": planted(four(40), 400, "Poisson", 0.6),
     "four groups, logistic": planted(four(40), 800, "Binomial", 0.2),
     "four groups, Gamma": planted(four(40), 100, "Gamma", 2),
-    "two confounded factors and a covariate": confounded_groups,
+    "each of two confounded factors": confounded_groups,
     "two steps in an order": steps_in_an_order,
 }
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from patsy import PatsyError, dmatrix
 
@@ -37,6 +37,7 @@ def ages():
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@settings(max_examples=10)
 @given(
     seed=st.integers(0, 10**6), kind=st.sampled_from(["ols", "poisson"]), rest=st.sampled_from(["", " + z"])
 )

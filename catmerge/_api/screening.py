@@ -25,8 +25,8 @@ from .settings import Settings
 from .solve import solve
 
 _MOST_CELLS = 1500  # of optional interactions, that a search takes unscreened
-_MOST_GROUPS = 12  # that a factor brings to the second search
-_MOST_PAIRS, _MOST_KEPT_CELLS = 10, 800
+_MOST_GROUPS = 20  # that a factor brings to the second search
+_MOST_PAIRS, _MOST_KEPT_CELLS = 10, 2000
 
 
 def unbuilt_terms(catalogue: Catalogue) -> list[TermCodes]:

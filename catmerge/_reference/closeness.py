@@ -19,7 +19,7 @@ from .noise import LevelNoise, level_noise
 from .reference import Reference, charge_for
 
 NAMES = ("credible", "predictive")
-_LEAST_SHARE = 1e-3  # of the reference model's whole gain
+_LEAST_SHARE = 1e-4  # of the reference model's whole gain
 
 
 def closeness_to(name: str, reference: Reference) -> tuple[QuadraticScore, Criterion, Space]:

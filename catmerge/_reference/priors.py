@@ -54,10 +54,13 @@ class Pooling:
     owners: Ints  # by prior, its place in `effects`
     anchors: Ints  # columns held near zero only because their neighbours leave a constant free
     width: int
+    is_coupled: bool  # every column has a cross-product with every other
 
     @cached_property
     def is_dense(self) -> bool:
         """Whether factorising beats iterating, which is quickest where one factor has most of the columns."""
+        if self.is_coupled:
+            return True
         widest = max((len(own.columns) for own in self.effects), default=0)
         return self.width <= 300 or not self.effects or (self.width <= 1200 and self.width - widest > 150)
 
@@ -130,6 +133,7 @@ def pooling_of(design: Design, space: Space) -> Pooling:
         np.array([own[2] for own in priors], np.int64),
         np.array(anchors, np.int64),
         width,
+        design.is_dense,
     )
 
 

@@ -146,6 +146,8 @@ class Reference:
             root = vectors * np.sqrt(np.maximum(values, 0))
         else:  # only the constant is allowed for, which errs on the side of fusing
             root = weight[:, None] / np.sqrt(weight.sum())
+        if not self.score.is_separable:
+            weight, root = _uncoupled(cross[:, columns], root)
         start = smooth.coef if sparse.issparse(cross) else None
         return gradient[columns] - cross @ solver.solve(gradient, start), weight, root
 
@@ -209,6 +211,14 @@ class Reference:
     def aimed_at(self, coef: Floats) -> QuadraticScore:
         """The score whose deviance is the weighted squared distance from these coefficients."""
         products, design = self.smooth.products, self.design
-        if not self.score.is_quadratic:
+        if self.score.is_separable and not self.score.is_quadratic:
             products = cross_products(design, design.whole, self.weights_for(coef), self.residual, 0.0)
         return QuadraticScore(design, products.aimed_at(coef))
+
+
+def _uncoupled(block: Floats, root: Floats) -> tuple[Floats, Floats]:
+    """`block - root root'` as `diag(weight) - root root'`, where levels share rows' information."""
+    size = np.sqrt(np.maximum(block.diagonal(), 1e-12 * block.diagonal().max() + 1e-300))
+    values, vectors = np.linalg.eigh((block - root @ root.T) / size / size[:, None])
+    top = max(values[-1], 1.0)
+    return top * size**2, size[:, None] * vectors * np.sqrt(top - values)

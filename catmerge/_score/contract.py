@@ -45,6 +45,8 @@ class Score(Protocol):
 class RowScore(Score, Protocol):
     """A score that has the rows behind it."""
 
+    is_separable: bool  # the deviance is a sum over rows, so that its curvature is X'WX
+
     def residuals(self, coef: Floats) -> tuple[Floats, Floats]:
         """Each row's working weight, and that weight times its working residual."""
 

@@ -73,13 +73,16 @@ class Design:
     """Blocks of columns over `codes` (code rows x rows) and `values` (value rows x rows).
 
     The categorical term with most cells is the *wide* one. Its columns come first, and their
-    cross-products are stored as a diagonal, so that thousands of levels cost linear space.
+    cross-products are stored as a diagonal, so that thousands of levels cost linear space. A
+    likelihood that couples its rows has no such block, and needs a design that `is_dense`.
     """
 
-    def __init__(self, blocks: Sequence[Block], codes: np.ndarray, values: Floats) -> None:
-        self.blocks, self.codes, self.values = tuple(blocks), codes, values
+    def __init__(
+        self, blocks: Sequence[Block], codes: np.ndarray, values: Floats, is_dense: bool = False
+    ) -> None:
+        self.blocks, self.codes, self.values, self.is_dense = tuple(blocks), codes, values, is_dense
         self.n_rows = codes.shape[1]
-        categorical = [t for t, block in enumerate(blocks) if not block.numerics]
+        categorical = [t for t, block in enumerate(blocks) if not block.numerics and not is_dense]
         self.wide = max(categorical, key=lambda t: blocks[t].n_cells, default=None)
         self.n_wide = 0 if self.wide is None else blocks[self.wide].n_cells
         order = sorted(range(len(blocks)), key=lambda t: t != self.wide)
@@ -152,7 +155,9 @@ class Design:
         )
 
     def take(self, rows: Ints) -> Design:
-        return Design(self.blocks, self.codes.take(rows, axis=1), self.values.take(rows, axis=1))
+        return Design(
+            self.blocks, self.codes.take(rows, axis=1), self.values.take(rows, axis=1), self.is_dense
+        )
 
 
 def rest_of(part: np.ndarray) -> np.ndarray:

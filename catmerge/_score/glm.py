@@ -18,7 +18,7 @@ _FEW_STEPS = 6  # for a model too large to be the answer, which only serves as a
 
 
 class GLMScore:
-    is_quadratic = False
+    is_quadratic, is_separable = False, True
 
     def __init__(self, design: Design, likelihood: Likelihood) -> None:
         self.design, self.likelihood = design, likelihood

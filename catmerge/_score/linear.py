@@ -13,6 +13,8 @@ from .rows import cross_products, predict
 
 
 class LinearScore(QuadraticScore):
+    is_separable = True
+
     def __init__(
         self, design: Design, response: Floats, weight: Floats, removed: Floats | float = 0.0
     ) -> None:

@@ -26,7 +26,7 @@ def structure():
 
 
 def coverage():
-    """The share of 95% intervals that cover, at least 0.9; then their width over the textbook's, at most 1.3."""
+    """The share of 95% intervals that cover (0.9 at least), then their width over the textbook one (1.3)."""
     yield from _rates(scenarios.COVERED, lambda name, rate: rate >= 0.9)
     yield from _rates(scenarios.WIDTH, lambda name, rate: rate <= 1.3)
 
