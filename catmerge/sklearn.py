@@ -9,10 +9,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from statsmodels.discrete.discrete_model import MNLogit
 from statsmodels.genmod import families
 
 from ._api.encoding import Encoded, encode_columns
 from ._api.settings import Settings, read_settings
+from ._families.classes import MOST_CLASSES
+from ._families.kind import Kind
+from ._families.kinds import KINDS, kind_for
 from ._formula.column import is_categorical, read_column
 from ._formula.grouping import Grouping
 from ._prepare.source import as_frame
@@ -43,8 +47,8 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
     columns : list, optional
         The columns to merge, by name or for arrays by position. By default, all that are not numeric.
     family : statsmodels family, optional
-        By default it follows scikit-learn's `type_of_target`: binomial for two classes, and least
-        squares for a continuous target. Name one for counts and other whole numbers.
+        By default it follows scikit-learn's `type_of_target`: binomial for two classes, multinomial
+        for more, and least squares for a continuous target. Name one for counts and other whole numbers.
     criterion, method, random_state
         As for `step_merge`, but the criterion is "predictive" by default.
     rules : dict, optional
@@ -101,7 +105,9 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
             for others, inside in model_selection.check_cv(cv).split(frame, y):
                 for name, own in encode(others).items():
                     # A fold has groups of its own, so each goes to the final group that is most like it.
-                    nearest = np.abs(own.effects[:, None] - self._encoded[name].effects).argmin(axis=1)
+                    nearest = np.sum(
+                        (own.effects[:, None] - self._encoded[name].effects) ** 2, axis=2
+                    ).argmin(axis=1)
                     found = self._codes(frame.iloc[inside], name, own)
                     codes[name][inside] = np.where(found < 0, codes[name][inside], nearest[found])
         return self._output(X, frame, codes)
@@ -154,7 +160,7 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
             raise CatmergeError(f"y and exposure need one value for each of the {len(frame):,} rows.")
         if not rules:
             return frame, lambda rows: {}
-        (response, family), settings = self._response(target), self._settings()
+        (response, kind, family), settings = self._response(target, bool(arrays)), self._settings()
 
         def encode(rows: np.ndarray) -> dict[Any, Encoded]:
             own = (
@@ -163,7 +169,7 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
                 else {name: _for_a_fold(given) for name, given in rules.items()}
             )
             parts = {name: values[rows] for name, values in arrays.items()}
-            return encode_columns(frame.iloc[rows], own, response[rows], family, parts, settings)
+            return encode_columns(frame.iloc[rows], own, response[rows], kind, family, parts, settings)
 
         return frame, encode
 
@@ -177,19 +183,26 @@ class LevelMerger(base.OneToOneFeatureMixin, base.TransformerMixin, base.BaseEst
             raise CatmergeError(f"{name!r} is no column of X. {suggest(name, frame)}")
         return merged
 
-    def _response(self, y: np.ndarray) -> tuple[np.ndarray, Any]:
+    def _response(self, y: np.ndarray, has_arrays: bool) -> tuple[np.ndarray, Kind, Any]:
         codes, classes = pd.factorize(y, sort=True)
-        is_text = is_categorical(pd.Series(classes).infer_objects())
+        is_text, numbered = (
+            is_categorical(pd.Series(classes).infer_objects()),
+            np.where(codes < 0, np.nan, codes),
+        )
         if len(classes) == 2 and (self.family is None or is_text):
-            return np.where(codes < 0, np.nan, codes), self.family or families.Binomial()
-        if is_text or (
-            self.family is None and multiclass.type_of_target(classes.astype(float)) == "multiclass"
+            return numbered, kind_for(families.Binomial, True), self.family or families.Binomial()
+        if not (
+            is_text
+            or (self.family is None and multiclass.type_of_target(classes.astype(float)) == "multiclass")
         ):
+            return y.astype(float), kind_for(families.Gaussian, True), self.family or families.Gaussian()
+        if len(classes) > MOST_CLASSES or has_arrays or self.output == "effect" or self.family is not None:
             raise CatmergeError(
-                f"y has {len(classes)} classes, and LevelMerger takes two. If it holds amounts or counts, "
-                "say so with family=sm.families.Gaussian() or Poisson()."
+                f"y has {len(classes)} classes. LevelMerger takes up to {MOST_CLASSES}, and with more than "
+                "two no family, weights, exposure or output='effect'. If y holds amounts or counts, say so "
+                "with family=sm.families.Gaussian() or Poisson()."
             )
-        return y.astype(float), self.family or families.Gaussian()
+        return numbered, KINDS[MNLogit.__name__], None
 
     @property
     def groups_(self) -> dict[Any, list[list]]:

@@ -217,9 +217,8 @@ def test_plots(data):
     ("make", "message"),
     [
         (lambda d: sm.OLS(d.y, d.x).fit(), "has no formula"),
-        (lambda d: smf.rlm("y ~ a", d).fit(), "cannot search a RLM"),
         (lambda d: smf.gls("y ~ a", d), "cannot search a GLS"),
-        (lambda d: smf.negativebinomial("count ~ a", d), "cannot search a NegativeBinomial"),
+        (lambda d: smf.negativebinomial("count ~ a", d, loglike_method="nb1"), "loglike_method=.nb1"),
         (lambda d: smf.ols("y ~ a", d).fit_regularized(alpha=0.1), "regularized or constrained"),
         (
             lambda d: smf.logit("hit ~ a", d).fit_regularized(alpha=0.1, disp=False),

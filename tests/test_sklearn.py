@@ -73,7 +73,7 @@ def test_refusals(data):
     with pytest.raises(CatmergeError, match="Did you mean 'a'"):
         LevelMerger(["aa"]).fit(data[["a"]], data.y)
     with pytest.raises(CatmergeError, match="3 classes"):
-        LevelMerger().fit(data[["a"]], data.b)
+        LevelMerger(output="effect").fit(data[["a"]], data.b)
 
 
 GROUPS = {"g": [["a", "b"], ["c", "d"]]}
@@ -91,9 +91,19 @@ def test_gaps_in_other_columns_cost_no_rows(clear):
     assert LevelMerger(["g"]).fit(X, clear.y).groups_ == GROUPS
 
 
-def test_classes_are_not_amounts(data):
-    with pytest.raises(CatmergeError, match="3 classes.*family="):
-        LevelMerger().fit(data[["a"]], data.b_code)
+def test_classes_are_not_amounts():
+    # Levels a and b have the same mean class, but not the same classes.
+    rng, chances = (
+        np.random.default_rng(0),
+        {"a": [0.45, 0.1, 0.45], "b": [0.1, 0.8, 0.1], "c": [0.1, 0.8, 0.1]},
+    )
+    X = pd.DataFrame({"g": np.repeat(list(chances), 200)})
+    y = np.array([rng.choice(3, p=chances[level]) for level in X.g])
+    for target in (y, np.array(["x", "y", "z"])[y]):
+        assert LevelMerger(criterion="credible").fit(X, target).groups_ == {"g": [["a"], ["b", "c"]]}
+    assert LevelMerger().fit_transform(X, y).g[:200].nunique() == 1
+    with pytest.raises(CatmergeError, match="600 classes.*family="):
+        LevelMerger().fit(X, np.arange(600))
 
 
 def test_codes_of_another_type(clear):

@@ -65,7 +65,7 @@ def concerns(writer: Writer, solved: Solved, fit: Fit, result: Any, part: np.nda
             "The chosen model fits some rows perfectly (separation), so some estimates are infinite. The "
             "choice is by likelihood and stands, but do not trust those standard errors."
         )
-    elif (rank := round(response.n_obs - result.df_resid)) != fit.rank:
+    elif response.kind.is_glm and (rank := round(response.n_obs - result.df_resid)) != fit.rank:
         yield (
             f"The chosen model has rank {fit.rank}, but statsmodels finds {rank}: its columns are nearly "
             "collinear. Drop a redundant term, or centre variables before taking their powers."

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from .._core.arrays import Floats
-from .._families.kinds import kind_for
+from .._families.kind import Kind
 from .._formula.column import is_categorical, read_column
 from .._formula.formula import Formula, as_numbers
 from .._formula.grouping import Grouping
@@ -31,24 +31,25 @@ _DEFAULT_RULES = {"missing": "level", "unseen": "typical", "base": "largest"}
 
 class Encoded(NamedTuple):
     grouping: Grouping
-    effects: Floats  # by group: the reference model's, on the link scale and with mean 0
+    effects: Floats  # (groups, predictors): the reference model's, on the link scale and with mean 0
 
 
 def encode_columns(
     frame: pd.DataFrame,
     rules: dict[Any, dict[str, Any]],
     y: Floats,
+    kind: Kind,
     family: Any,
     arrays: dict[str, np.ndarray],
     settings: Settings,
 ) -> dict[Any, Encoded]:
     """For each column that has `rules`. The others are covariates."""
     factors = {str(i): _factor(str(i), name, frame, rules.get(name)) for i, name in enumerate(frame)}
-    source = Source(Formula("", "", {}, {}), frame, kind_for(family, True), family, arrays, ~np.isnan(y), {})
+    source = Source(Formula("", "", {}, {}), frame, kind, family, arrays, ~np.isnan(y), {})
     terms = [(), *((code,) for code in factors)]
     offered = catalogue(Scope(terms, terms, []), factors, "all")
     prepared = assemble(source, {"y": Numeric("y", "y", y[:, None])}, y[:, None], offered, "none")
-    run, outcome, reference = solve(prepared.problem, settings, quick=settings.shrink)
+    run, outcome, reference = solve(prepared.problem, replace(settings, shrink=False), quick=settings.shrink)
     candidate, design = outcome.best.candidate, run.score.design
     score = final_score(replace(settings, shrink=True), run.score, run.rows, reference)
     fit = score.fit(candidate)
@@ -57,11 +58,14 @@ def encode_columns(
     )
     found = {}
     for code, chosen in writer.chosen.items():
-        span = design.span[prepared.catalogue.terms.index((code,))]
-        groups, weight = writer.row_groups(code), score.quadratic(fit).squares[span]
-        effects = np.zeros(len(chosen.levels))
-        centred = fit.coef[span] - weight @ fit.coef[span] / weight.sum()
-        effects[groups] = centred[design.codes[design.blocks[design.term_of[span.start]].code_row]]
+        term = prepared.catalogue.terms.index((code,))
+        span, block = design.span[term], design.blocks[term]
+        own, weight = (
+            values[span].reshape(-1, block.n_cells) for values in (fit.coef, score.quadratic(fit).squares)
+        )
+        effects = np.zeros((len(chosen.levels), len(own)))
+        centred = own - np.sum(weight * own, axis=1, keepdims=True) / weight.sum(axis=1, keepdims=True)
+        effects[writer.row_groups(code)] = centred.T[design.codes[block.code_row]]
         found[frame.columns[int(code)]] = Encoded(chosen.grouping, effects)
     return found
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._core.candidate import Fit
 from .._core.space import Space
+from .._families import compat
 from .._prepare.prepare import Prepared
 from .._reference import closeness
 from .._refit import inference
@@ -54,10 +55,12 @@ def finish(prepared: Prepared, settings: Settings, solved: Solved, held_out: np.
 
     notes = []
     if settings.shrink:
-        inference.shrink(result._results, reference(), final, fit)
+        inference.shrink(compat.inner_of(result), reference(), final, fit, problem.response.kind)
         notes = [_share_kept(final, fit, run.space)] if run.space.rules else []
     elif settings.inference == "adjusted":
-        notes = inference.adjust(result._results, reference(), fit, problem.response, held_out is None)
+        notes = inference.adjust(
+            compat.inner_of(result), reference(), fit, problem.response, held_out is None
+        )
     if settings.criterion in closeness.NAMES and problem.response.is_counts and run.criterion.dispersion != 1:
         notes.append(f"The criterion allows for a dispersion of {run.criterion.dispersion:.4g}.")
     return Finished(writer, result, fit, part, notes)

@@ -39,6 +39,12 @@ def check_method(problem: Problem, settings: Settings) -> None:
             f"{name} takes up to {method.most_columns:,} columns, not {problem.design.width:,}. "
             "Use method='auto'."
         )
+    kind = problem.response.kind
+    if not kind.is_glm and settings.shrink:
+        raise CatmergeError(
+            f"A {kind.name} result cannot be given shrunken coefficients, as shrink= and "
+            "criterion='predictive' ask. Pass shrink=False."
+        )
     is_dense = fits_densely(problem.design.n_wide, problem.design.width)
     if not is_dense and (not method.takes_sparse or settings.criterion == "press"):
         raise CatmergeError(

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._core.candidate import Fit
 from .._families import compat
+from .._families.kind import Kind
 from .._formula import syntax
 from .._prepare.factors import event_of
 from .._prepare.prepare import Prepared
@@ -43,7 +44,7 @@ def report(
     started, (run, outcome, _) = time.perf_counter(), solved
     catalogue, best = prepared.catalogue, outcome.best
     writer, result, final, part, notes = finish(prepared, settings, solved, held_out)
-    inner = result._results
+    inner, kind = compat.inner_of(result), prepared.source.kind
 
     before = {
         frozenset(catalogue.terms[t]): catalogue.terms[t]
@@ -53,10 +54,11 @@ def report(
     after = {frozenset(term): term for term in writer.terms if term}
     frequency = prepared.problem.response.frequency
     n_holdout = 0 if held_out is None else round(frequency @ held_out)
-    is_bounded = np.isfinite(outcome.bound)
+    is_bounded = np.isfinite(outcome.bound) and kind.has_likelihood
     sizes = sorted(run.by_size.values(), key=lambda trial: trial.value)[:_MOST_SIZES]
     inner.selection = Selection(
         formula=writer.formulas.readable,
+        kind=kind.name,
         method=settings.method,
         direction=settings.direction,
         criterion=settings.criterion,
@@ -77,9 +79,11 @@ def report(
         wrapped=catalogue.wrapped,
         n_columns=outcome.n_columns,
         stopped=stopped,
-        event=event_of(prepared.left),
+        event=event_of(prepared.left) if kind.has_mean else None,
         notes=[*aliased_factors(prepared), *notes],
-        _factors={own.factor.variable: _factor_record(own, result, final) for own in writer.chosen.values()},
+        _factors={
+            own.factor.variable: _factor_record(own, inner, kind, final) for own in writer.chosen.values()
+        },
         _path=[
             {
                 "move": trace.describe(prepared, move, before.candidate),
@@ -92,8 +96,14 @@ def report(
         _by_size=[_size_record(prepared, run, trial) for trial in sizes],
         _df=float(getattr(inner, "df_resid_inference", inner.df_resid)) if inner.use_t else np.inf,
         _settings=vars(settings),
-        _model=_model_record(prepared, inner),
-        _rows=Rows(prepared.source, writer.unmerged(), part, float(inner.scale), compat.caches_of(inner)),
+        _model=_model_record(prepared, inner) if kind.has_mean else None,
+        _rows=Rows(
+            prepared.source,
+            writer.unmerged(),
+            part,
+            float(inner.scale) if kind.is_glm else 1.0,
+            compat.caches_of(inner),
+        ),
     )
     compat.remove_rows_too(inner, ["selection._data"])
     for message in concerns(writer, solved, final, result, held_out):
@@ -124,7 +134,7 @@ def _model_record(prepared: Prepared, inner: Any) -> ModelRecord:
     names = set().union(*map(syntax.names_in, [*prepared.left, *formula.learnt]))
     return ModelRecord(
         formula,
-        np.array(inner.params),
+        np.array(inner.params)[source.kind.coefficients(inner)[0]],
         prepared.problem.response.family,
         {code: getattr(factor, "grouping", None) for code, factor in prepared.left.items()},
         {name: source.frame[name].dtype.kind for name in sorted(names) if name in source.frame},
@@ -132,7 +142,10 @@ def _model_record(prepared: Prepared, inner: Any) -> ModelRecord:
     )
 
 
-def _factor_record(chosen: Chosen, result: Any, fit: Fit) -> FactorRecord:
+def _factor_record(chosen: Chosen, inner: Any, kind: Kind, fit: Fit) -> FactorRecord:
     factor, grouping, levels, _ = chosen
-    effect, error = merged_effects(result, factor.name, grouping.labels, grouping.base, fit.diverging)
-    return FactorRecord(factor.code, grouping, levels, factor.is_ordered, effect, error)
+    first, *further = (
+        merged_effects(inner, places, factor.name, grouping.labels, grouping.base, fit.diverging)
+        for places in kind.coefficients(inner)
+    )
+    return FactorRecord(factor.code, grouping, levels, factor.is_ordered, *first, further)

@@ -12,6 +12,7 @@ from .._prepare.prepare import Prepared
 from .._refit.testing import Tester
 from .._refit.writing import short_side
 from .._result.printing import title_of
+from .._score.linear import LinearScore
 from .._search.moves import Move
 from .._search.outcome import Outcome, Step, Trial
 from .._search.run import Run
@@ -48,7 +49,7 @@ def move_table(run: Run, current: Trial, rows: dict[str, Trial], tester: Tester 
     trials = [current, *rows.values()]
     deviance = np.array([trial.fit.deviance for trial in trials])
     table = {"Df": [np.nan, *(abs(trial.fit.rank - current.fit.rank) for trial in rows.values())]}
-    if run.score.is_quadratic:
+    if isinstance(run.score, LinearScore):
         table |= {"Sum of Sq": [np.nan, *np.abs(deviance[1:] - deviance[0])], "RSS": list(deviance)}
     else:
         table["Deviance"] = list(deviance)

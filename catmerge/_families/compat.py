@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import statsmodels.formula
 from patsy import DesignInfo
+from statsmodels.base.model import Model
+from statsmodels.regression.mixed_linear_model import MixedLM
 
 from ..errors import UnsupportedModelError
 
@@ -15,6 +17,10 @@ _FROM_COVARIANCE = ("bse", "tvalues", "pvalues", "fvalue", "f_pvalue")
 _LEFT_ON_MODEL = (
     *("data.frame", "data.orig_endog", "data.orig_exog", "data.missing_row_idx", "family.n"),
     *("weights", "offset", "exposure", "data.weights", "data.offset", "data.exposure"),
+    *("surv", "status", "entry", "strata", "groups", "time", "exog_re", "wendog", "wexog", "pinv_wexog"),
+    *(f"data.{name}" for name in ("status", "entry", "strata", "groups", "time", "exog_re")),
+    *("endog_li", "exog_li", "time_li", "offset_li", "weights_li", "exog_re_li", "exog_re2_li", "_aex_r"),
+    *("_aex_r2", "_endex_li", "row_indices", "group_indices", "cached_means"),
 )
 _USE_PATSY = "Set statsmodels.formula.options.formula_engine = 'patsy' and fit again."
 
@@ -96,6 +102,27 @@ def clear_rows(caches: list[dict[str, Any]]) -> None:
 
 def remove_rows_too(inner: Any, ours: list[str]) -> None:
     """Make `remove_data` remove what statsmodels would leave of the rows, and these attributes of ours."""
-    assert inner.model.exog_names and inner.model.endog_names  # they are read from the rows, once
+    _ = inner.model.exog_names, inner.model.endog_names  # they are read from the rows, once
     inner._data_attr_model = [*getattr(inner, "_data_attr_model", []), *_LEFT_ON_MODEL]
-    inner._data_attr = [*inner._data_attr, *ours]
+    inner._data_attr = [*inner._data_attr, "endog", "exog", "weights", "groups", *ours]
+
+
+def inner_of(result: Any) -> Any:
+    """The results behind a wrapper. A Cox model's have none."""
+    return getattr(result, "_results", result)
+
+
+def forget_design(model: Any) -> None:
+    """OrderedModel keeps a second copy of its design, which cannot be pickled."""
+    for name in vars(model).keys() & {"design_info", "model_spec"}:
+        delattr(model, name)
+        model._init_keys = [key for key in model._init_keys if key != name]
+
+
+def mixed_model(formula: str, frame: Any, re_names: list[str], **arrays: Any) -> Any:
+    """MixedLM takes its random effects as a formula, which it does not keep; so they go in as columns."""
+    model = Model.from_formula.__func__(MixedLM, formula, frame, **arrays)
+    model.data.param_names, model.data.exog_re_names, model.data.exog_re_names_full = model._make_param_names(
+        re_names
+    )
+    return model

@@ -14,6 +14,7 @@ from .._core.counting import log_choices
 from .._core.criterion import Criterion
 from .._core.space import Space
 from .._score.contract import RowScore
+from .._score.coupled import CoupledScore
 from .._score.linear import LinearScore
 from ..errors import CatmergeError
 from . import dispersion
@@ -34,11 +35,13 @@ def build_criterion(
 ) -> Criterion:
     """`largest` fits the largest model, which only some criteria need. "pvalue" is scored as AIC."""
     if name in _LINEAR_ONLY and not response.is_linear:
-        family = type(response.family).__name__
+        family = type(response.family).__name__ if response.kind.is_glm else response.kind.name
         raise CatmergeError(
             f"criterion={name!r} is for linear models, not this {family} one. Use 'aic' or 'bic'."
         )
     n, ranks = response.n_obs, np.arange(score.design.width + 3, dtype=float)
+    if isinstance(score, CoupledScore):
+        n, ranks = score.likelihood.n_obs, np.maximum(ranks + score.likelihood.n_others, 0)
     free = tuple(np.zeros(rules.n_levels + 1) for rules in space.rules)
     criterion = Criterion(name, False, 1.0, 0.0, ranks, free, floor=rounding_noise(response, score))
     spare = np.maximum(n - ranks, 0)
@@ -67,7 +70,8 @@ def build_criterion(
         if name == "aicc":
             by_rank += 2 * np.maximum(ranks, 1e-300) * (ranks + 1) / np.maximum(spare - 1, 0)
 
-    criterion = _with_misfit(criterion, response, score, largest)
+    if response.kind.is_glm:  # for the others, the deviance is the misfit
+        criterion = _with_misfit(criterion, response, score, largest)
     if criterion.logarithmic:
         by_rank[spare <= 0] = np.inf  # a saturated fit leaves nothing to estimate the scale from
     if name == "ebic":
@@ -84,6 +88,8 @@ def build_criterion(
 
 def rounding_noise(response: Response, score: RowScore) -> float:
     """The deviance below which a fit is exact, as far as floating point can tell."""
+    if not response.kind.is_glm:
+        return 0.0
     if isinstance(score, LinearScore):
         return float(
             1e-12 * score.products.total

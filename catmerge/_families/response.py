@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from statsmodels.genmod import families
 
 from .._core.arrays import Floats, Ints
-from ..errors import CatmergeError, check_magnitude
 from .fitting import Fitting
-from .kinds import Kind
+from .kind import Kind
 
 COUNTS = (families.Poisson, families.Binomial, families.NegativeBinomial)
 
@@ -29,6 +29,8 @@ class Response:
     precision: Floats
     trials: Floats
     offset: Floats | None
+    others: dict[str, np.ndarray] = field(default_factory=dict)  # per row, for the kind of model
+    options: dict[str, Any] = field(default_factory=dict)  # of its constructor
 
     @property
     def scale(self) -> Any:
@@ -37,6 +39,12 @@ class Response:
     @property
     def clusters(self) -> Ints | None:
         return self.fitting.clusters
+
+    @property
+    def units(self) -> Ints | None:
+        """(ways, rows): the sets of rows that are not independent, and that a split must keep whole."""
+        groups = self.others.get("groups")
+        return self.clusters if groups is None else pd.factorize(groups)[0][None]
 
     @cached_property
     def prior(self) -> Floats:
@@ -50,7 +58,7 @@ class Response:
     def is_linear(self) -> bool:
         link = self.family.link
         is_identity = isinstance(link, families.links.Power) and link.power == 1
-        return isinstance(self.family, families.Gaussian) and is_identity
+        return self.kind.is_glm and isinstance(self.family, families.Gaussian) and is_identity
 
     @property
     def has_log_link(self) -> bool:
@@ -58,21 +66,21 @@ class Response:
 
     @property
     def ratio_name(self) -> str | None:
-        """What the exponent of an effect is called, where it has a meaning."""
-        is_logit = type(self.family.link) is families.links.Logit
-        return "relativity" if self.has_log_link else "odds_ratio" if is_logit else None
+        return self.kind.ratio_name(self.family, self.options)
 
     @property
     def is_counts(self) -> bool:
-        return isinstance(self.family, COUNTS)
+        return self.kind.is_glm and isinstance(self.family, COUNTS)
 
     @property
     def is_binomial(self) -> bool:
-        return isinstance(self.family, families.Binomial)
+        return self.kind.is_glm and isinstance(self.family, families.Binomial)
 
     @cached_property
     def tie(self) -> float:
         """Effects this close are equal, as far as fitting can tell."""
+        if not self.kind.has_mean:
+            return 1e-7
         mean = np.average(self.y, weights=self.prior)
         spread = np.sqrt(np.average((self.y - mean) ** 2, weights=self.prior))
         return float(
@@ -82,7 +90,7 @@ class Response:
     @cached_property
     def is_binary(self) -> bool:
         """Single trials, whose variance cannot exceed the binomial's."""
-        if not isinstance(self.family, families.Binomial):
+        if not self.is_binomial:
             return False
         return bool(np.all(self.precision * self.trials == 1) and np.all(self.y * (1 - self.y) == 0))
 
@@ -93,7 +101,8 @@ class Response:
         if name == "weight":
             return self.prior if np.any(self.precision != 1) else None
         if name == "events":
-            return self.prior * self.y if isinstance(self.family, COUNTS) else None
+            is_counted = self.kind.has_mean and isinstance(self.family, COUNTS)
+            return self.prior * self.y if is_counted else self.others.get("status")
         if name == "exposure":
             return (
                 self.frequency * np.exp(self.offset)
@@ -109,13 +118,14 @@ class Response:
     def take(self, part: np.ndarray) -> Response:
         """`part` is each row's share in the result."""
         rows = np.flatnonzero(part)
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = {own.name: getattr(self, own.name) for own in fields(self)}
         arrays = {
             name: own.take(rows, axis=-1) for name, own in arrays.items() if isinstance(own, np.ndarray)
         }
+        others = {name: own[rows] for name, own in self.others.items()}
         if part.dtype != bool:
             arrays["frequency"] = np.round(arrays["frequency"] * part[rows])
-        return replace(self, fitting=self.fitting.take(rows), **arrays)
+        return replace(self, fitting=self.fitting.take(rows), others=others, **arrays)
 
     def model(self, exog: Floats) -> Any:
         """The statsmodels model of this response on some columns."""
@@ -127,48 +137,3 @@ class Response:
         return self.kind.model(
             endog, exog, **arguments, **({} if self.offset is None else {"offset": self.offset})
         )
-
-
-def read_endog(endog: Floats, family: Any, name: str) -> tuple[Floats, Floats]:
-    """The response, and each row's number of trials."""
-    y, trials = endog[:, 0].copy(), np.ones(len(endog))
-    if isinstance(family, families.Binomial):
-        family.n = 1  # trials count among the prior weights here
-    if endog.shape[1] == 2 and isinstance(family, families.Binomial):
-        trials = endog.sum(axis=1)
-        y /= trials
-    elif endog.shape[1] != 1:
-        raise CatmergeError(
-            f"The response {name} makes {endog.shape[1]} columns. Make it one numeric column."
-        )
-    _check_range(y, family, name)
-    return y, trials
-
-
-def _check_range(y: Floats, family: Any, name: str) -> None:
-    low, high = y.min(), y.max()
-    if not np.isfinite([low, high]).all():
-        raise CatmergeError(
-            f"The response {name} has infinite values, as the log of 0 gives. Correct or drop those rows."
-        )
-    check_magnitude(name, max(-low, high))
-    power = getattr(family, "var_power", 1.5)
-    if isinstance(family, families.Binomial):
-        allowed = "from 0 to 1, or successes + failures" if low < 0 or high > 1 else None
-    elif isinstance(family, families.Gamma | families.InverseGaussian) or power >= 2:
-        allowed = "above 0" if low <= 0 else None
-    else:
-        allowed = (
-            "of 0 or more" if low < 0 and not isinstance(family, families.Gaussian) and power > 0 else None
-        )
-    if allowed:
-        raise CatmergeError(
-            f"{name} runs from {low:g} to {high:g}, but the {type(family).__name__} family needs values "
-            f"{allowed}."
-        )
-    if (
-        low == high
-        and (low == 0 or isinstance(family, families.Binomial))
-        and not isinstance(family, families.Gaussian)
-    ):
-        raise CatmergeError(f"{name} is {low:g} in every row, so there is nothing to model.")

@@ -3,11 +3,19 @@
 import numpy as np
 
 from .._reference.noise import Sampling
+from .._score.contract import RowScore
+from .._score.coupled import CoupledScore
+from .information import rounding_noise
 from .response import Response
 
 
-def sampling_of(response: Response, floor: float) -> Sampling:
-    """`floor` is the deviance below which a fit is exact."""
+def sampling_of(response: Response, score: RowScore) -> Sampling:
+    if not response.kind.is_glm:  # its likelihood, or its covariance, is taken at its word
+        n, is_coupled = response.n_obs, isinstance(score, CoupledScore)
+        n_informative = score.likelihood.n_informative if isinstance(score, CoupledScore) else n
+        return Sampling(
+            None, None, response.clusters, n, n, n_informative, 1.0, True, False, is_coupled, False, 0.0
+        )
     frequency, y, scale = response.frequency, response.y, response.scale
     # A row cannot be repeated one and a half times, so such frequencies are sampling weights.
     is_repeated = bool(np.all(frequency % 1 == 0))
@@ -34,5 +42,5 @@ def sampling_of(response: Response, floor: float) -> Sampling:
         is_weighted=bool(np.any(weights != 1)),
         is_counts=response.is_counts,
         is_binary=is_binary,
-        floor=floor,
+        floor=rounding_noise(response, score),
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from patsy import DesignInfo, EvalEnvironment, EvalFactor, ModelDesc, PatsyError, Term
+from patsy import ContrastMatrix, DesignInfo, EvalEnvironment, EvalFactor, ModelDesc, PatsyError, Term
 
 from .._storage import stored
 from .._storage.migrations import Record
@@ -20,6 +20,8 @@ from .learning import learn
 from .merge import Merge
 from .options import Options
 from .syntax import TermCodes
+
+_NO_COLUMN = "1"  # among what a formula has learnt, if statsmodels dropped its intercept
 
 
 class Formula(str):
@@ -51,13 +53,15 @@ class Formula(str):
 
     def __patsy_get_model_desc__(self, eval_env: EvalEnvironment) -> ModelDesc:
         def term(codes: TermCodes) -> Term:
+            if not codes and _NO_COLUMN in self.learnt:
+                return Term([_Constant(_NO_COLUMN, {}, "Intercept")])
             return Term(
                 [Factor(code, self.env, self.names.get(code), self.learnt.get(code)) for code in codes]
             )
 
         return ModelDesc(*(list(map(term, side)) for side in syntax.parse(self.template)))
 
-    def sealed(self, design: DesignInfo) -> Formula:
+    def sealed(self, design: DesignInfo, has_constant: bool = True) -> Formula:
         """The formula with what its factors learnt in building this design."""
         learnt = {
             factor.code: {
@@ -67,7 +71,9 @@ class Formula(str):
             }
             for factor, info in design.factor_infos.items()
         }
-        return Formula(self, self.template, self.env, self.names, learnt)
+        return Formula(
+            self, self.template, self.env, self.names, learnt | ({} if has_constant else {_NO_COLUMN: {}})
+        )
 
     def __reduce__(self) -> tuple:
         modules = {name: value.__name__ for name, value in self.env.items() if isinstance(value, ModuleType)}
@@ -141,6 +147,15 @@ class Factor(EvalFactor):
             self.memorize_chunk(state, turn, frame if learn_from is None else learn_from)
             self.memorize_finish(state, turn)
         return super().eval(state, frame)
+
+
+class _Constant(Factor):
+    """An intercept without a column, so that a rebuilt design is coded as the fitted one was."""
+
+    def eval(self, state: dict, data: Any) -> Any:
+        value = pd.Categorical.from_codes(np.zeros(1 if data is None else len(pd.DataFrame(data)), int), [0])
+        value.contrast = ContrastMatrix(np.empty((1, 0)), [])
+        return value
 
 
 def as_numbers(value: Any) -> Any:

@@ -182,7 +182,11 @@ def _check_length(name: str, values: np.ndarray, source: Source) -> None:
 def event_of(left: dict[str, Evaluated]) -> str | None:
     """What a boolean or text response makes the event. In statsmodels that is its first level."""
     first = next(iter(left.values()))
-    return f"{first.name} == {first.grouping.groups[0][0]!r}" if isinstance(first, Categorical) else None
+    return (
+        f"{first.name} == {first.grouping.groups[0][0]!r}"
+        if isinstance(first, Categorical) and len(first.grouping.groups) == 2
+        else None
+    )
 
 
 def response_matrix(left: tuple[syntax.TermCodes, ...], factors: dict[str, Evaluated]) -> np.ndarray:
@@ -194,10 +198,10 @@ def response_matrix(left: tuple[syntax.TermCodes, ...], factors: dict[str, Evalu
         factor = factors[term[0]]
         if isinstance(factor, Numeric):
             parts.append(factor.values)
-        elif len(factor.grouping.groups) == 2:
-            parts.append(np.vstack([np.eye(2), [np.nan, np.nan]])[factor.codes])
+        elif 2 <= (count := len(factor.grouping.groups)) <= 100:
+            parts.append(np.vstack([np.eye(count), np.full(count, np.nan)])[factor.codes])
         else:
             raise CatmergeError(
-                f"The response {factor.name} is categorical, and not with two levels. Make it numeric."
+                f"The response {factor.name} is categorical, with {count:,} levels. Make it numeric."
             )
     return np.hstack(parts)

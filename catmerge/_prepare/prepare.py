@@ -9,10 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.arrays import Floats, Ints
+from .._core.space import Space
+from .._families.coupled import Coupled
+from .._families.response import Response
 from .._formula import syntax
 from .._formula.column import Level
 from .._formula.formula import Formula
-from ..errors import CatmergeError, noting
+from .._score.coupled import MOST_DENSE_CELLS, MOST_DENSE_COLUMNS, with_predictors
+from .._score.design import Design
+from ..errors import CatmergeError, RuleError, noting
 from . import encode, factors, terms
 from .problem import Problem
 from .read_response import informative_rows, read_response
@@ -101,7 +106,7 @@ def assemble(
         raise CatmergeError(shortfall or "A model needs at least two rows.")
     with noting(shortfall):
         response = read_response(source, endog, rows, " + ".join(own.name for own in responses.values()))
-        check_event(factors.event_of(responses), catalogue)
+        check_event(factors.event_of(responses) if source.kind.has_mean else None, catalogue)
         if catalogue.has_bands:
             weight = np.zeros(len(complete))
             weight[rows] = response.frequency * response.trials * (1 if choosing is None else choosing)
@@ -109,6 +114,8 @@ def assemble(
         coding = encode.Coding(catalogue, rows)
         bare_space = build_space(catalogue, coding, response, hierarchy)
     design = encode.build_design(catalogue, coding, bare_space, response.prior)
+    if not response.kind.is_glm:
+        design, bare_space = _densely(design, bare_space, response)
     wanted = [minimums(catalogue.searched_factor(j).options) for j in range(len(catalogue.searched))]
     problem = Problem(
         design,
@@ -120,6 +127,27 @@ def assemble(
     )
     present = [coding.present[code] for code in catalogue.searched]
     return Prepared(problem, source, catalogue, responses, endog, rows, present, shortfall)
+
+
+def _densely(design: Design, space: Space, response: Response) -> tuple[Design, Space]:
+    """For models other than GLMs, which are fitted on dense columns and may have several predictors."""
+    kind = response.kind
+    count = kind.likelihood(response).n_predictors if isinstance(kind, Coupled) else 1
+    if not kind.has_constant and not any(block.is_constant for block in design.blocks):
+        raise CatmergeError(
+            f"{kind.name} drops the intercept by itself, so leave 0 and -1 out of the formula."
+        )
+    if count * design.width > MOST_DENSE_COLUMNS or design.n_rows * design.width > MOST_DENSE_CELLS:
+        raise CatmergeError(
+            f"The largest model has {count * design.width:,} columns on {design.n_rows:,} rows, and for "
+            f"{kind.name} the limit is {MOST_DENSE_COLUMNS:,}, or {MOST_DENSE_CELLS:,} numbers in all. "
+            "Coarsen a factor."
+        )
+    if count > 1:  # a level has several effects, as it has in an interaction
+        if any(rules.monotone for rules in space.rules):
+            raise RuleError("monotone has no meaning where a level has an effect for each class. Drop it.")
+        space = replace(space, main_effect=(None,) * len(space.rules))
+    return with_predictors(design, count), space
 
 
 def _shortfall(evaluated: list[factors.Evaluated], n_used: int, n_rows: int) -> str | None:

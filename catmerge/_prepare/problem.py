@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from .._core.candidate import Candidate
 from .._core.feasible import coarse_grouping
 from .._core.space import Space
-from .._families.information import rounding_noise
+from .._families.coupled import Coupled
+from .._families.estimated import Estimated
 from .._families.likelihood import likelihood_of
 from .._families.response import Response
 from .._families.sampling import sampling_of
 from .._reference.reference import Reference
 from .._score.contract import RowScore
+from .._score.coupled import CoupledScore
 from .._score.design import Design
+from .._score.estimates import EstimateScore
 from .._score.glm import GLMScore
 from .._score.linear import LinearScore
 from .._score.rows import predict
@@ -61,6 +65,14 @@ class Problem:
 
     def score(self) -> RowScore:
         response, design = self.response, self.design
+        if isinstance(kind := response.kind, Coupled):
+            return CoupledScore(
+                design,
+                lambda part: kind.likelihood(response if part is None else response.take(part)),
+                kind.has_constant,
+            )
+        if isinstance(kind, Estimated):
+            return EstimateScore(design, partial(kind.estimates, response))
         if not response.is_linear:
             return GLMScore(design, likelihood_of(response))
         y = response.y if response.offset is None else response.y - response.offset
@@ -76,5 +88,4 @@ class Problem:
         return score
 
     def reference(self, score: RowScore, space: Space, alpha: float) -> Reference:
-        floor = rounding_noise(self.response, score)
-        return Reference(score, space, sampling_of(self.response, floor), alpha)
+        return Reference(score, space, sampling_of(self.response, score), alpha)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.arrays import Bools, Floats, Ints
 from .._families.fitting import Fitting
-from .._families.response import Response, read_endog
+from .._families.response import Response
 from ..errors import CatmergeError
 from .source import Source
 
@@ -30,7 +30,7 @@ def informative_rows(source: Source, endog: Floats, rows: Bools) -> Bools:
 
 def read_response(source: Source, endog: Floats, rows: Ints, name: str) -> Response:
     family, arrays = source.kind.family(source.family), {key: own[rows] for key, own in source.arrays.items()}
-    y, trials = read_endog(endog[rows], family, name)
+    y, trials = source.kind.read_endog(endog[rows], family, name)
     ones = np.ones(len(rows))
     offset = arrays.get("offset")
     if "exposure" in arrays:
@@ -40,7 +40,10 @@ def read_response(source: Source, endog: Floats, rows: Ints, name: str) -> Respo
         arrays.get("var_weights", arrays.get("weights", ones)),
     )
     fitting = Fitting(source.fit_arguments).take(rows)
-    response = Response(source.kind, family, fitting, y, frequency, precision, trials, offset)
+    others = {name: own[rows] for name, own in source.other_arrays.items()}
+    response = Response(
+        source.kind, family, fitting, y, frequency, precision, trials, offset, others, source.building
+    )
     if "exposure" in arrays and not response.has_log_link:
         raise CatmergeError("exposure= needs a log link. Use offset= with other links.")
     return response

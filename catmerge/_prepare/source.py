@@ -15,7 +15,8 @@ from statsmodels.genmod import families
 
 from .._families import compat
 from .._families.fitting import ROW_KEYWORDS, Fitting
-from .._families.kinds import KINDS, Kind, kind_for, kind_of
+from .._families.kind import Kind
+from .._families.kinds import KINDS, kind_for, kind_of
 from .._formula import syntax
 from .._formula.formula import Formula
 from .._formula.merge import Merge
@@ -41,6 +42,7 @@ class Source:
     fit_arguments: dict[str, Any]
     building: dict[str, Any] = field(default_factory=dict)  # other arguments of the model's constructor
     array_columns: dict[str, str] = field(default_factory=dict)  # for arrays that were given by name
+    other_arrays: dict[str, np.ndarray] = field(default_factory=dict)  # such as strata, of any type
 
     def to_record(self) -> Record:
         return vars(self) | {"kind": self.kind.name}
@@ -114,6 +116,8 @@ def _from_model(model: Any, result: Any) -> Source:
         fitting = kind.fit_arguments(result)
     frame = as_frame(model.data.frame)
     used = compat.fitted_rows(model, len(frame))
+    if used.sum() > len(model.endog) and frame.index.is_unique:  # GEE forgets which rows it dropped
+        used = frame.index.isin(model.data.row_labels)
     if used.sum() != len(model.endog):
         raise CatmergeError(EDITED.format("its number of rows"))
     formula = model.formula
@@ -122,9 +126,12 @@ def _from_model(model: Any, result: Any) -> Source:
     arrays = {
         name: _spread(np.asarray(values, float), used) for name, values in kind.row_arguments(model).items()
     }
-    family, building = copy.deepcopy(getattr(model, "family", None)), compat.building_arguments(model)
+    family, building = copy.deepcopy(getattr(model, "family", None)), kind.building_arguments(model)
     family = family if kind.family_argument(family) else None
-    return Source(formula, frame, kind, family, arrays, used, _per_row(fitting, frame, used), building)
+    others = {name: _spread(np.asarray(own), used) for name, own in kind.other_arrays(model).items()}
+    return Source(
+        formula, frame, kind, family, arrays, used, _per_row(fitting, frame, used), building, {}, others
+    )
 
 
 REMOVED = "This model's rows were removed by remove_data(). Fit it again."

@@ -37,7 +37,7 @@ class Splitter:
     def __init__(self, problem: Problem) -> None:
         self.level_codes = problem.level_codes
         identity, levels = _identity(problem)
-        clusters, self._n_levels = problem.response.clusters, list(map(len, levels))
+        clusters, self._n_levels = problem.response.units, list(map(len, levels))
         panels = problem.response.fitting.panels
         if panels is not None and not any(_is_within(panels, codes) for codes in self.level_codes):
             clusters = panels[None]

@@ -24,7 +24,7 @@ def check_unedited(model: Any, source: Source, factors: dict[str, Evaluated], re
     stored = np.asarray(model.data.orig_endog, float).reshape(rows.sum(), -1)
     if stored.shape != response[rows].shape or not np.allclose(stored, response[rows], rtol=1e-9, atol=0):
         raise CatmergeError(EDITED.format("the response"))
-    n_terms = len(syntax.parse(source.formula.template)[1])
+    n_terms = sum(source.kind.has_constant or bool(term) for term in syntax.parse(source.formula.template)[1])
     if model.exog.shape[1] != len(spec.column_names) or len(spec.terms) != n_terms:
         raise CatmergeError(EDITED.format("its columns"))
     for term, subterms in spec.term_codings.items():

@@ -25,12 +25,14 @@ class Beliefs(NamedTuple):
     group_error: Floats  # of its group's mean, by itself
 
 
-def level_beliefs(reference: Reference, factor: int, group: Ints, in_base: Bools) -> Beliefs:
+def level_beliefs(
+    reference: Reference, factor: int, group: Ints, in_base: Bools, outcome: int = 0
+) -> Beliefs:
     """For the factor's main effect, or else for its slopes. NaN if it has neither."""
     found = [i for i, own in enumerate(reference.pooling.effects) if own.rules and own.factors == (factor,)]
     if not found:
         return Beliefs(*np.full((4, len(group)), np.nan))
-    number = min(found, key=lambda i: reference.pooling.effects[i].value_row)
+    number = sorted(found, key=lambda i: reference.pooling.effects[i].value_row)[outcome]
     own, denoised = reference.pooling.effects[number], reference.denoised
     variance = denoised.variances[number]
     weight = reference.smooth.products.squares[own.columns] + 1e-300

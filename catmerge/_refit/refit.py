@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._families import compat
-from .._families.kinds import Kind
+from .._families.kind import Kind
 from .._families.response import Response
 from ..errors import CatmergeError
 from .converge import Target, least_squares, reach
@@ -26,6 +27,11 @@ def refit(
 
     A shrunken result is not fitted, but given the target's coefficients.
     """
+    if writer.terms == [()] and not response.kind.fits_nothing:
+        raise CatmergeError(
+            f"No term is worth keeping, and statsmodels' {response.kind.name} cannot be fitted without any. "
+            "Add a covariate, or keep a term with scope={'lower': ...}."
+        )
     if not writer.terms:
         raise CatmergeError(
             "No term is worth keeping, and statsmodels cannot fit a model without any. Give the formula an "
@@ -46,13 +52,13 @@ def refit(
             f"statsmodels' {kind.name} cannot fit the chosen model, which has empty cells, infinite "
             f"estimates, or fitted values at the edge of their range. {kind.remedy}"
         )
-    model.data.formula = model.formula.sealed(compat.design_info(model))
+    model.data.formula = model.formula.sealed(compat.design_info(model), kind.has_constant)
     return writer, result
 
 
 def _is_accurate(model: Any, kind: Kind, target: Target) -> bool:
     squares = np.einsum("ij,ij->j", model.exog, model.exog)
-    is_even = squares.max() < _MOST_SIZE_RATIO**2 * squares.min(where=squares > 0, initial=np.inf)
+    is_even = squares.max(initial=0) < _MOST_SIZE_RATIO**2 * squares.min(where=squares > 0, initial=np.inf)
     return is_even and kind.rank(model) >= target.rank
 
 
@@ -65,9 +71,10 @@ def build_model(writer: Writer, part: np.ndarray) -> Any:
     arguments: dict[str, Any] = {
         name: np.where(source.usable, values, 1.0)[kept] for name, values in source.arrays.items()
     }
-    arguments |= source.building | source.kind.family_argument(source.family)
-    model = source.kind.model.from_formula(
-        writer.formulas.portable, precoded(prepared, codes, frame, rows, kept), **arguments
+    arguments |= {name: values[kept] for name, values in source.other_arrays.items()}
+    arguments |= copy.deepcopy(source.building) | source.kind.family_argument(source.family)
+    model = source.kind.build(
+        writer.formulas.portable, precoded(prepared, codes, frame, rows, kept), arguments
     )
     model.data.frame = frame
     return model

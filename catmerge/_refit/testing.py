@@ -13,6 +13,7 @@ from .._families.response import Response
 from .._score.rows import cross_products, predict
 from .._search.outcome import Trial
 from .._search.run import Run
+from ..errors import CatmergeError
 from .converge import least_squares, reach, target_of
 
 
@@ -27,7 +28,10 @@ class Tester:
     def headings(self) -> tuple[str, str]:
         if self.by_f:
             return "F value", "Pr(>F)"
-        return "Wald" if self.response.fitting.is_robust else "LRT", "Pr(>Chi)"
+        return (
+            "Wald" if self.response.fitting.is_robust or not self.response.kind.has_likelihood else "LRT",
+            "Pr(>Chi)",
+        )
 
     def __call__(self, one: Trial, other: Trial) -> tuple[float, float]:
         """The statistic and its p-value."""
@@ -45,6 +49,10 @@ class Tester:
         return statistic, float(stats.f.sf(statistic, df, spare))
 
     def _wald(self, small: Fit, large: Fit) -> tuple[float, float]:
+        if not self.response.kind.is_glm:
+            raise CatmergeError(
+                f"Single terms of a {self.response.kind.name} cannot be tested with robust errors."
+            )
         if large.candidate.key not in self._fits:
             target = target_of(self.run.rows, large, self.run.criterion.slope(large.deviance))
             model = self.response.model(self._exog(large))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.arrays import Bools, Floats
+from .._core.arrays import Bools, Floats, Ints
 from .._families import compat
 
 _INFINITE = 30  # a standard error on the scale of a log or logit, which only separation gives
@@ -28,10 +28,12 @@ class Coded(NamedTuple):
         return np.where(lost, np.nan, effect), np.where(lost, np.nan, error)
 
 
-def coded_effects(result: Any, name: str, covariance: Floats | None = None) -> Coded | None:
-    """From the main effect, or else from the slopes on one numeric column. None if there is neither."""
-    inner = result._results
-    spec = compat.design_info(inner.model)
+def coded_effects(inner: Any, name: str, places: Ints, covariance: Floats | None = None) -> Coded | None:
+    """From the main effect, or else from the slopes on one numeric column. None if there is neither.
+
+    `places` are those of the design's coefficients among the parameters.
+    """
+    spec, params = compat.design_info(inner.model), np.ravel(inner.params, order="F")
     for term, subterms in sorted(spec.term_codings.items(), key=lambda item: len(item[0].factors)):
         factor = next((factor for factor in term.factors if factor.name() == name), None)
         others = [spec.factor_infos[other] for other in term.factors if other != factor]
@@ -39,10 +41,12 @@ def coded_effects(result: Any, name: str, covariance: Floats | None = None) -> C
             coding, columns = subterms[0].contrast_matrices[factor].matrix, spec.term_slices[term]
             with np.errstate(invalid="ignore"):
                 covariance = inner.cov_params() if covariance is None else covariance
-                covariance = coding @ covariance[columns, columns] @ coding.T
+                covariance = (
+                    coding @ np.asarray(covariance)[np.ix_(places[columns], places[columns])] @ coding.T
+                )
             categories = list(spec.factor_infos[factor].categories)
             return Coded(
-                categories, coding @ inner.params[columns], covariance, coding @ _null(inner, columns)
+                categories, coding @ params[places[columns]], covariance, coding @ _null(inner, columns)
             )
     return None
 
@@ -50,7 +54,7 @@ def coded_effects(result: Any, name: str, covariance: Floats | None = None) -> C
 def _null(inner: Any, columns: slice) -> Floats:
     """These columns' part of the design's null space, along which statsmodels' estimates are arbitrary."""
     exog = inner.model.exog
-    if round(getattr(inner.model, "wnobs", len(exog)) - inner.df_resid) == exog.shape[1]:
+    if round(getattr(inner.model, "wnobs", len(exog)) - inner.df_resid) >= np.size(inner.params):
         return np.zeros((exog.shape[1], 0))[columns]
     gram = exog.T @ exog
     size = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
@@ -76,18 +80,18 @@ def against(effects: Floats, variances: Floats, with_base: Floats, base: Floats)
 
 
 def merged_effects(
-    result: Any, name: str, labels: list[str], base: int, diverging: bool
+    inner: Any, places: Ints, name: str, labels: list[str], base: int, diverging: bool
 ) -> tuple[Floats, Floats]:
     """Per group; NaN where the fit has none."""
     if len(labels) == 1:
         return np.zeros(1), np.zeros(1)
     effect, error = np.full((2, len(labels)), np.nan)
-    if (coded := coded_effects(result, name)) is not None:
+    if (coded := coded_effects(inner, name, places)) is not None:
         number = {label: group for group, label in enumerate(labels)}
         groups = np.array([number[category] for category in coded.categories])
         in_base = 1.0 * (groups == (base if base in groups else groups[0]))
         effect[groups], error[groups] = coded.against(in_base)
-        if diverging and (plain := coded_effects(result, name, result._results.normalized_cov_params)):
+        if diverging and (plain := coded_effects(inner, name, places, inner.normalized_cov_params)):
             # Residuals vanish as an estimate goes to infinity, and a sandwich with them.
             error[groups[plain.against(in_base)[1] > _INFINITE]] = np.inf
     return effect, error

@@ -14,14 +14,17 @@ from .plots import COLOURS, MOST_TICKS, axes_for, name_ticks
 from .record import FactorRecord
 
 _UNSURE = 0.8  # a level with a lower certainty is drawn hollow
-_RATIOS = {"relativity": "relativity", "odds_ratio": "odds ratio"}
+_RATIOS = {"relativity": "relativity", "odds_ratio": "odds ratio", "hazard_ratio": "hazard ratio"}
 
 
 def plot_levels(table: pd.DataFrame, factors: dict[str, FactorRecord], ax: Any) -> Any:
     most = table["factor"].value_counts().max()
-    axes = axes_for(ax, len(factors), (min(11, 7 + most / 12), 4.6))
-    for own, (variable, factor) in zip(axes, factors.items(), strict=True):
-        _draw_factor(own, table[table["factor"] == variable], variable, factor)
+    panels = table.groupby(["factor", "outcome"] if "outcome" in table else ["factor"], sort=False)
+    axes = axes_for(ax, panels.ngroups, (min(11, 7 + most / 12), 4.6))
+    for own, ((variable, *outcome), rows) in zip(axes, panels, strict=True):
+        _draw_factor(
+            own, rows, variable + "".join(f", class {name:g}" for name in outcome), factors[variable]
+        )
     return axes[0] if len(axes) == 1 else axes
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._core.arrays import Bools, Floats
 from .._core.candidate import Fit
-from .._families import dispersion
+from .._families import compat, dispersion
 from .._formula.column import find_all, level_index
 from .._prepare.prepare import Prepared, prepare
 from .._reference.beliefs import level_beliefs
@@ -30,7 +30,12 @@ def estimate_levels(rows: Rows, factors: dict[str, FactorRecord], is_adjusted: b
     score, response = prepared.problem.score(), prepared.problem.response
     fit = score.fit(prepared.problem.bare_space.largest)
     reference, parts = prepared.problem.reference(score, prepared.problem.space(), ALPHA), []
-    for variable, chosen in factors.items():
+    each = (
+        (variable, chosen, outcome, merged)
+        for variable, chosen in factors.items()
+        for outcome, merged in enumerate([(chosen.effect, chosen.error), *chosen.further])
+    )
+    for variable, chosen, outcome, (effect, error) in each:
         number = prepared.catalogue.variables.index(variable)
         seen = level_index([group[0] for group in prepared.levels(number)])
         levels = [level for group in chosen.levels for level in group]
@@ -43,6 +48,8 @@ def estimate_levels(rows: Rows, factors: dict[str, FactorRecord], is_adjusted: b
             "level": pd.Series(levels, dtype=object),
             "group": np.array(chosen.grouping.labels, object)[group],
         }
+        if chosen.further:
+            part["outcome"] = np.unique(response.y)[1 + outcome]
         factor = prepared.catalogue.searched_factor(number)
         if factor.grouping.bands is not None:
             ends = factor.grouping.bands.ends(factor.values)
@@ -54,12 +61,12 @@ def estimate_levels(rows: Rows, factors: dict[str, FactorRecord], is_adjusted: b
                 part[name] = np.append(np.bincount(codes, measure, n_seen), 0)[place]
         in_base = np.isin(np.arange(n_seen), place[group == chosen.grouping.base])
         in_base = in_base if in_base.any() else ~in_base
-        own = _unmerged(prepared, score, fit, number, in_base, rows.scale)
+        own = _unmerged(prepared, score, fit, number, outcome, in_base, rows.scale)
         part["unmerged"], part["unmerged_error"] = (np.append(values, np.nan)[place] for values in own)
-        part["effect"], part["effect_error"] = chosen.effect[group], chosen.error[group]
+        part["effect"], part["effect_error"] = effect[group], error[group]
         group_of = np.zeros(n_seen + 1, np.int64)
         group_of[place] = group
-        believed = level_beliefs(reference, number, group_of[:-1], in_base)
+        believed = level_beliefs(reference, number, group_of[:-1], in_base, outcome)
         names = ("reference", "reference_error", "certainty", "within_error")
         part |= {name: np.append(values, np.nan)[place] for name, values in zip(names, believed, strict=True)}
         # The base group is the yardstick, so its effect is 0 by definition, yet no better known than others.
@@ -73,16 +80,16 @@ def estimate_levels(rows: Rows, factors: dict[str, FactorRecord], is_adjusted: b
 
 
 def _unmerged(
-    prepared: Prepared, score: RowScore, fit: Fit, factor: int, in_base: Bools, scale: float
+    prepared: Prepared, score: RowScore, fit: Fit, factor: int, outcome: int, in_base: Bools, scale: float
 ) -> tuple[Floats, Floats]:
     """Each level's effect against the weighted mean of the base group's, and its standard error."""
     space, response = prepared.problem.bare_space, prepared.problem.response
-    if factor not in space.additive(space.terms):
+    main, *others = space.terms_of[factor]
+    if others or prepared.catalogue.terms[main] != (prepared.catalogue.searched[factor],):
         target = target_of(score, fit, 1 / max(scale, 1e-300))
-        return _unmerged_in_interaction(prepared, target, factor, in_base)
-    main = space.main_effect[factor]
-    assert main is not None
-    quadratic, span = score.quadratic(fit), score.design.span[main]
+        return _unmerged_in_interaction(prepared, target, factor, outcome, in_base)
+    first = score.design.span[main].start + outcome * len(in_base)
+    quadratic, span = score.quadratic(fit), slice(first, first + len(in_base))
     weight, spread = quadratic.squares[span], quadratic.spread()
     own, root = spread.own[span], spread.root[span]
     base, lost = reference(in_base * (weight + 1e-300), spread.null[span])
@@ -98,15 +105,15 @@ def _unmerged(
 
 
 def _unmerged_in_interaction(
-    prepared: Prepared, target: Target, factor: int, in_base: Bools
+    prepared: Prepared, target: Target, factor: int, outcome: int, in_base: Bools
 ) -> tuple[Floats, Floats]:
     """Here a main effect means what the formula's coding makes it mean, so statsmodels has to say."""
     writer = Writer(prepared, prepared.problem.bare_space.largest, np.arange(len(prepared.rows)))
     model = build_model(writer, np.isin(np.arange(len(prepared.source.frame)), prepared.rows))
     response = replace(prepared.problem.response, fitting=prepared.problem.response.fitting.model_based)
     result = reach(model, response, target) if response.kind.rank(model) >= target.rank else None
-    name = prepared.catalogue.searched_factor(factor).name
-    coded = None if result is None else coded_effects(result, name)
+    name, inner = prepared.catalogue.searched_factor(factor).name, compat.inner_of(result)
+    coded = None if inner is None else coded_effects(inner, name, response.kind.coefficients(inner)[outcome])
     if coded is None:
         return np.full(len(in_base), np.nan), np.full(len(in_base), np.nan)
     weight = np.bincount(prepared.problem.level_codes[factor], prepared.problem.response.prior)

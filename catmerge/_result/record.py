@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,6 +26,7 @@ class FactorRecord:
     ordered: bool
     effect: Floats
     error: Floats
+    further: Sequence[tuple[Floats, Floats]] = ()  # the same for each class of a multinomial after the second
 
     def to_record(self) -> Record:
         return vars(self) | {"grouping": self.grouping.to_record()}
@@ -80,6 +82,7 @@ class Summary:
     """The public attributes of a Selection, which documents them."""
 
     formula: Formula
+    kind: str
     method: str
     direction: str | None
     criterion: str

@@ -11,13 +11,14 @@ from typing import Any
 import pandas as pd
 
 from .._families import compat
+from .._families.kinds import KINDS
 from .._formula.column import read_column
 from .._formula.formula import raw_value
 from .._prepare.source import REMOVED, Source, as_frame
 from .._storage import stored
 from .._storage.document import write_document
 from .._storage.migrations import Record
-from ..errors import CatmergeError, check_choice
+from ..errors import CatmergeError, UnsupportedModelError, check_choice
 from . import plots, printing, rates, sql
 from .export import document_of
 from .level_plot import plot_levels
@@ -37,6 +38,8 @@ class Selection(Summary):
     ----------
     formula : str
         Refits the chosen model wherever `Merge` is imported.
+    kind : str
+        The name of the model's statsmodels class.
     criterion, value
         The criterion's name, and its value on the rows that made the choice.
     optimal : bool
@@ -128,7 +131,7 @@ class Selection(Summary):
         if self._rows is not None:
             if self._factors:
                 self._level_estimates()  # so that tables and plots outlive the rows
-            if self._model is not None:
+            if self._model is not None and KINDS[self.kind].is_glm:
                 self._fitted_population()
             compat.clear_rows(self._rows.caches)
         self._rows = nothing
@@ -195,6 +198,11 @@ class Selection(Summary):
 
     @cached_property
     def _effects(self) -> Model:
+        if not KINDS[self.kind].has_mean:
+            raise UnsupportedModelError(
+                f"A {self.kind} model does not predict one mean, so it has no rate table, SQL, scorecard or "
+                "validation. See table()."
+            )
         if self._model is None:
             raise CatmergeError(
                 "This result was saved in format version 1, whose selection lacks the coefficients. Search "
@@ -203,6 +211,10 @@ class Selection(Summary):
         return Model.of(self._model)
 
     def _fitted_population(self) -> Population:
+        if not KINDS[self.kind].is_glm:
+            raise UnsupportedModelError(
+                f"scorecard and validate are for linear models and GLMs, not {self.kind}."
+            )
         if self._population is None:
             assert self._rows is not None
             self._population = population_of(self._effects, self._rows)

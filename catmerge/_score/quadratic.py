@@ -37,7 +37,12 @@ class QuadraticScore:
     def level_means(self, fit: Fit, term: int) -> tuple[Floats, Floats, float, bool]:
         span = self.design.span[term]
         weight = self.products.squares[span]
-        return weight, fit.coef[span] + self.products.gradient(fit.coef)[span] / weight, 0.0, True
+        return (
+            weight,
+            fit.coef[span] + self.products.gradient(fit.coef)[span] / weight,
+            0.0,
+            not self.design.is_dense,
+        )
 
     def cost(self, fit: Fit) -> float:
         return solving_cost(self.design, fit.rank)

@@ -37,6 +37,7 @@ def _selection_1(record: Record) -> Record:
     return {name: value for name, value in record.items() if not name.startswith("_")} | {
         "formula": _with_variables(record["formula"], record["_source"]["formula"]),
         "inference": "conditional",
+        "kind": record["_source"]["kind"],
         "direction": settings["direction"],
         "cross_validated": "lasso" in record["method"],
         "notes": [],
@@ -69,7 +70,7 @@ def _merger_1(record: Record) -> Record:
         | {"criterion": record["criterion"] or "ebic"},
         "attributes": {name: record[name] for name in public if name in record},
         "names": list(record.get("feature_names_in_", range(record.get("n_features_in_", 0)))),
-        "effects": {name: [float("nan")] * len(own["groups"]) for name, own in groupings.items()},
+        "effects": {name: [[float("nan")]] * len(own["groups"]) for name, own in groupings.items()},
         "groupings": groupings if "_groupings" in record else None,
     }
 

@@ -2,8 +2,13 @@
 
 import os
 
+import numpy as np
+import pandas as pd
+
+import other_models
 import scenarios
-from measure import SEED
+from catmerge import step_merge
+from measure import SEED, timed
 
 RUNS = int(os.environ.get("RUNS", 400))
 
@@ -31,4 +36,25 @@ def coverage():
     yield from _rates(scenarios.WIDTH, lambda name, rate: rate <= 1.3)
 
 
-SECTIONS = [noise, structure, coverage]
+def models():
+    """Other models: noise split and coverage on 20 levels of 30 rows; time on 50 levels and 20,000 rows."""
+    rng = np.random.default_rng(SEED)
+    data = pd.DataFrame({"g": rng.integers(50, size=20_000), "x": rng.normal(size=20_000)})
+    data = other_models.with_responses(data, 0.4 * (data.g % 3 - 1) + 0.2 * data.x, rng)
+    cases = {
+        "noise split": other_models.splits_noise,
+        "covariate covered": other_models.covers_covariate,
+        "groups covered": other_models.covers_groups,
+    }
+    for kind in other_models.EACH:
+        row = {"model": kind} | {
+            name: scenarios.rate(own(kind), RUNS // 2, SEED) for name, own in cases.items()
+        }
+        if kind in other_models.LIKELIHOODS:
+            model = other_models.MODELS[kind]("Merge(g) + x", data)
+            ours, theirs = timed(lambda: step_merge(model))[1], timed(lambda: model.fit(disp=False))[1]
+            row |= {"call s": ours, "over one unmerged fit": ours / theirs}
+        yield row
+
+
+SECTIONS = [noise, structure, coverage, models]

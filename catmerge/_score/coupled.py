@@ -1,0 +1,165 @@
+"""The score of a likelihood that couples its rows: Newton's method on dense columns.
+
+Where the likelihood ignores a constant, as Cox's does, the design's intercept is kept and its mean is
+held still by a spring. That changes no fit, and every search can treat all models alike.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+from scipy.special import kl_div
+
+from .._core.arrays import Floats, Ints
+from .._core.candidate import Candidate, Fit
+from .._core.expansion import Expansion
+from .design import Design
+from .gram import Gram
+from .products import expand
+from .quadratic import QuadraticScore
+
+MOST_DENSE_COLUMNS, MOST_DENSE_CELLS = 2000, 200_000_000  # of the design: columns, and those times rows
+_MOST_NEWTON_STEPS = 60
+
+
+class CoupledLikelihood(Protocol):
+    n_predictors: int
+    n_others: int  # parameters beside the design's coefficients, less one if its intercept is not real
+    n_obs: float  # for BIC
+    n_informative: float
+    is_convex: bool
+    is_like_poisson: bool  # in how a level's deviance grows; else either way may be the slow one
+
+    def expand(self, eta: Floats, exog: Floats | None) -> Expansion: ...
+
+
+def with_predictors(design: Design, count: int) -> Design:
+    """The design with each column once for each predictor."""
+    blocks = [
+        replace(own, value_rows=tuple(np.repeat(own.value_rows, count).tolist())) for own in design.blocks
+    ]
+    return Design(blocks, design.codes, design.values, is_dense=True)
+
+
+def predictor_of(design: Design, count: int) -> Ints:
+    """Which predictor each column is for."""
+    sizes = np.diff(design.slots[:, 0], append=design.width)
+    return np.repeat(np.arange(len(sizes)) % count, sizes)
+
+
+def dense_columns(design: Design, count: int = 1) -> Floats:
+    """(rows, columns) for the first predictor."""
+    exog, first = np.zeros((design.n_rows, design.width // count)), 0
+    sizes = np.diff(design.slots[:, 0], append=design.width)
+    for (_, code_row, value_row), size in zip(design.slots[::count], sizes[::count], strict=True):
+        exog[np.arange(design.n_rows), first + design.codes[code_row]] = design.values[value_row]
+        first += size
+    return exog
+
+
+class CoupledScore:
+    is_quadratic = is_separable = False
+    is_increasing = True
+
+    def __init__(
+        self, design: Design, make: Callable[[np.ndarray | None], CoupledLikelihood], has_constant: bool
+    ) -> None:
+        """`make` gives the likelihood on a part of the rows, or on all."""
+        self.design, self._make, self._has_constant = design, make, has_constant
+        self.likelihood = make(None)
+        self.is_convex, count = self.likelihood.is_convex, self.likelihood.n_predictors
+        self._exog = dense_columns(design, count)
+        self._places = np.argsort(predictor_of(design, count), kind="stable").reshape(count, -1)
+        self._cached: tuple[Fit | None, Gram] = (None, self.expansion(self.start()))
+        self._flat = self._cached[1]
+
+    def start(self) -> Floats:
+        coef = np.zeros(self.design.width)
+        for term, block in enumerate(self.design.blocks):
+            if block.is_constant:
+                coef[self.design.span[term]] = getattr(self.likelihood, "level", 0.0)
+        return coef
+
+    def predictor(self, coef: Floats) -> Floats:
+        return self._exog @ coef[self._places].T
+
+    def deviance(self, coef: Floats) -> float:
+        with np.errstate(all="ignore"):
+            return self.likelihood.expand(self.predictor(coef), None).deviance
+
+    def residuals(self, coef: Floats) -> tuple[Floats, Floats]:
+        found = self.likelihood.expand(self.predictor(coef), None)
+        return found.weight, found.score[:, 0]
+
+    def expansion(self, coef: Floats) -> Gram:
+        deviance, weight, score, curvature, _ = self.likelihood.expand(self.predictor(coef), self._exog)
+        assert curvature is not None
+        if not self._has_constant:
+            held = weight @ self._exog
+            curvature += np.outer(held, held / weight.sum())
+        order = np.argsort(self._places.ravel())
+        return gram_around(
+            coef, deviance, (score.T @ self._exog).ravel()[order], curvature[np.ix_(order, order)]
+        )
+
+    def quadratic(self, fit: Fit) -> Gram:
+        if self._cached[0] is not fit:
+            self._cached = (fit, self.expansion(fit.coef))
+        return self._cached[1]
+
+    def rank(self, candidate: Candidate) -> int:
+        return int(self._flat.reduce(self.design.layout(candidate)).solve().kept.sum())
+
+    def fit(self, candidate: Candidate, near: Fit | None = None) -> Fit:
+        layout = self.design.layout(candidate)
+        first = self._flat.reduce(layout).solve()
+        is_warm = near is not None and near.converged and not near.diverging
+        coef = self.start()
+        if near is not None and is_warm:
+            coef = expand(self.quadratic(near).reduce(layout).solve(first.kept).coef, layout)
+            coef = coef if self.deviance(coef) < self._flat.rss(self.start()) else self.start()
+        for _ in range(_MOST_NEWTON_STEPS):
+            around = self.expansion(coef)
+            deviance, newton = around.rss(coef), around.reduce(layout).solve(first.kept)
+            step = expand(newton.coef, layout) - coef
+            if (expected := float(step @ around.times(step))) < 1e-8 + 1e-13 * abs(deviance):
+                is_diverging = bool(np.abs(step).max(initial=0) > 0.05)
+                return Fit(
+                    candidate, deviance - expected, int(first.kept.sum()), coef + step, True, is_diverging
+                )
+            for _ in range(30):
+                if self.deviance(coef + step) < deviance + 1e-7:
+                    break
+                step /= 2
+            coef = coef + step
+        return Fit(candidate, self.deviance(coef), int(first.kept.sum()), coef, False)
+
+    def level_means(self, fit: Fit, term: int) -> tuple[Floats, Floats, float, bool]:
+        return QuadraticScore(self.design, self.quadratic(fit)).level_means(fit, term)
+
+    def level_deviance(self, eta: Floats, weight: Floats, score: Floats, shifts: Floats) -> Floats:
+        def poisson(sign: float) -> Floats:
+            seen, expected = (
+                np.maximum(weight + sign * score, 0)[:, None],
+                weight[:, None] * np.exp(np.minimum(sign * shifts, 50)),
+            )
+            return 2 * kl_div(seen, expected)
+
+        return poisson(1) if self.likelihood.is_like_poisson else np.minimum(poisson(1), poisson(-1))
+
+    def take(self, part: np.ndarray) -> CoupledScore:
+        likelihood = self._make(part)
+        return CoupledScore(self.design.take(np.flatnonzero(part)), lambda _: likelihood, self._has_constant)
+
+    def cost(self, fit: Fit) -> float:
+        return 4 * self.design.n_rows * (100 + self.design.width * (5 + self.design.width / 10))
+
+
+def gram_around(coef: Floats, deviance: float, gradient: Floats, curvature: Floats) -> Gram:
+    """The quadratic with this value, half its downhill slope, and half its second derivative at `coef`."""
+    response = gradient + curvature @ coef
+    total = deviance + coef @ (response + gradient)
+    return Gram(np.empty(0), np.block([[curvature, response[:, None]], [response, total]]))
