@@ -4,12 +4,16 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import statsmodels
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy.special import softmax
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from catmerge import Merge, step_merge  # noqa: F401  (formulas look Merge up here)
+
+# Before 0.15, some models look for a formula's names in statsmodels' own frame unless told otherwise.
+SCOPE = {"eval_env": 2} if statsmodels.__version__ < "0.15" else {}
 
 
 def with_responses(data, eta, rng):
@@ -46,21 +50,24 @@ def _ragged(right, d, ties):
         strata=(d.firm % 2).to_numpy(),
         offset=offset,
         ties=ties,
+        **SCOPE,
     )
 
 
 LIKELIHOODS = {
-    "cox": lambda right, d: smf.phreg(f"time ~ {right}", d, status=d.died.to_numpy()),
+    "cox": lambda right, d: smf.phreg(f"time ~ {right}", d, status=d.died.to_numpy(), **SCOPE),
     "cox-breslow": lambda right, d: _ragged(right, d, "breslow"),
     "cox-efron": lambda right, d: _ragged(right, d, "efron"),
     "negative-binomial": lambda right, d: smf.negativebinomial(f"visits ~ {right}", d),
     "multinomial": lambda right, d: smf.mnlogit(f"choice ~ {right}", d),
-    "ordinal": lambda right, d: OrderedModel.from_formula(f"grade ~ {right}", d, distr="logit"),
-    "ordinal-probit": lambda right, d: OrderedModel.from_formula(f"grade ~ {right}", d),
+    "ordinal": lambda right, d: OrderedModel.from_formula(f"grade ~ {right}", d, distr="logit", **SCOPE),
+    "ordinal-probit": lambda right, d: OrderedModel.from_formula(f"grade ~ {right}", d, **SCOPE),
 }
 ESTIMATED = {
-    "gee": lambda right, d: smf.gee(f"score ~ {right}", "firm", d, cov_struct=sm.cov_struct.Exchangeable()),
-    "mixed": lambda right, d: smf.mixedlm(f"score ~ {right}", d, groups="firm"),
+    "gee": lambda right, d: smf.gee(
+        f"score ~ {right}", "firm", d, cov_struct=sm.cov_struct.Exchangeable(), **SCOPE
+    ),
+    "mixed": lambda right, d: smf.mixedlm(f"score ~ {right}", d, groups="firm", **SCOPE),
     "robust": lambda right, d: smf.rlm(f"wild ~ {right}", d),
     "quantile": lambda right, d: smf.quantreg(f"wild ~ {right}", d),
 }

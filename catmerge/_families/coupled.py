@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from . import compat
 from .fitting import Fitting
 from .kind import Arguments, Kind
 
@@ -28,6 +29,14 @@ class Coupled(Kind):
     def ways_to_fit(self, start: Arguments, fitting: Fitting, in_haste: bool) -> list[Arguments]:
         ways = [start | {"method": "newton", "tol": 1e-5}, start | {"method": "bfgs"}]
         return [way | {"disp": False} for way in ways]
+
+    def fit(self, model: Any, fitting: Fitting, way: Arguments) -> Any:
+        inner = compat.inner_of(result := super().fit(model, fitting, way))
+        if inner.normalized_cov_params is None:  # an empty cell; a GLM takes the same way out
+            information = -model.hessian(np.ravel(inner.params, order="F"))
+            if np.isfinite(information).all():
+                inner.normalized_cov_params = np.linalg.pinv(information, 1e-11, hermitian=True)
+        return result
 
     def rank(self, model: Any) -> int:
         return int(np.linalg.matrix_rank(model.exog)) + (not self.has_constant) if model.exog.size else 1

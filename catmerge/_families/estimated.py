@@ -39,6 +39,12 @@ class Estimated(Kind):
     def rank(self, model: Any) -> int:
         return int(np.linalg.matrix_rank(model.exog))
 
+    def set_covariance(self, inner: Any, covariance: Floats, cov_type: str, keywords: Arguments) -> None:
+        super().set_covariance(inner, covariance, cov_type, keywords)
+        inner._cache["bse"] = np.sqrt(
+            covariance.diagonal()
+        )  # these would look it up in their own covariances
+
     def estimates(self, response: Response, exog: Floats) -> tuple[Floats, Floats]:
         """The coefficients on independent columns, and their covariance."""
         arguments = response.options | response.others | self.family_argument(response.family)
@@ -54,7 +60,7 @@ class Robust(Estimated):
         return {"M": model.M}
 
     def fit_arguments(self, result: Any) -> Arguments:
-        return {"own": {"cov": result.cov, "scale_est": result.model.scale_est}}
+        return {"own": {name: result.fit_options[name] for name in ("cov", "scale_est", "conv")}}
 
 
 class Quantile(Estimated):
@@ -119,7 +125,3 @@ class EstimatingEquations(Estimated):
             )
         params, covariance = super().estimates(response, exog)
         return params, covariance * (n_clusters / (n_clusters - size)) ** 2
-
-    def set_covariance(self, inner: Any, covariance: Floats, cov_type: str, keywords: Arguments) -> None:
-        super().set_covariance(inner, covariance, cov_type, keywords)
-        inner._cache["bse"] = np.sqrt(covariance.diagonal())  # GEE would look it up by the cov_type's name
