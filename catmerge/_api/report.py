@@ -56,6 +56,9 @@ def report(
     n_holdout = 0 if held_out is None else round(frequency @ held_out)
     is_bounded = np.isfinite(outcome.bound) and kind.has_likelihood
     sizes = sorted(run.by_size.values(), key=lambda trial: trial.value)[:_MOST_SIZES]
+    # A walk's moves tell what is left. Where subsets are compared, that is the answer itself.
+    is_subset = bool(run.space.optional) and not METHODS[settings.method].is_walk
+    kept = [f"Kept: {', '.join(map(catalogue.name, after.values())) or 'no term'}."] * is_subset
     inner.selection = Selection(
         formula=writer.formulas.readable,
         kind=kind.name,
@@ -80,7 +83,7 @@ def report(
         n_columns=outcome.n_columns,
         stopped=stopped,
         event=event_of(prepared.left) if kind.has_mean else None,
-        notes=[*aliased_factors(prepared), *notes],
+        notes=[*aliased_factors(prepared), *notes, *kept],
         _factors={
             own.factor.variable: _factor_record(own, inner, kind, final) for own in writer.chosen.values()
         },
@@ -96,7 +99,7 @@ def report(
         _by_size=[_size_record(prepared, run, trial) for trial in sizes],
         _df=float(getattr(inner, "df_resid_inference", inner.df_resid)) if inner.use_t else np.inf,
         _settings=vars(settings),
-        _model=_model_record(prepared, inner) if kind.has_mean else None,
+        _model=_model_record(prepared, inner),
         _rows=Rows(
             prepared.source,
             writer.unmerged(),
@@ -132,13 +135,15 @@ def _size_record(prepared: Prepared, run: Run, trial: Trial) -> dict[str, Any]:
 def _model_record(prepared: Prepared, inner: Any) -> ModelRecord:
     source, formula = prepared.source, inner.model.data.formula
     names = set().union(*map(syntax.names_in, [*prepared.left, *formula.learnt]))
+    params, *further = (np.ravel(inner.params, "F")[places] for places in source.kind.coefficients(inner))
     return ModelRecord(
         formula,
-        np.array(inner.params)[source.kind.coefficients(inner)[0]],
+        params,
         prepared.problem.response.family,
         {code: getattr(factor, "grouping", None) for code, factor in prepared.left.items()},
         {name: source.frame[name].dtype.kind for name in sorted(names) if name in source.frame},
         {name: source.array_columns.get(name) for name in source.arrays},
+        further,
     )
 
 

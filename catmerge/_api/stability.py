@@ -13,13 +13,14 @@ from joblib import Parallel, delayed, effective_n_jobs
 from tqdm import tqdm
 
 from .._core.candidate import Candidate
-from .._formula.column import group_index
+from .._formula.column import find_all, group_index, level_index
 from .._formula.labels import group_label
 from .._prepare.prepare import Prepared, evaluate_offer
 from .._prepare.problem import Problem
 from .._prepare.split import Splitter
 from .._refit.writing import final_terms
-from .._result.record import FactorRecord
+from .._result.plots import in_plot_order
+from .._result.selection import Selection
 from .._result.stability import Stability  # version 1 pickles look for it here
 from ..errors import CatmergeError
 from .settings import Settings
@@ -87,7 +88,7 @@ def stability(
         while batches := parallel(islice(tasks, 2 * effective_n_jobs(n_jobs))):
             chosen += chain.from_iterable(batches)
             bar.update(len(chosen) - bar.n)
-    return _count(prepared, chosen, selection._factors)
+    return _count(prepared, chosen, selection)
 
 
 def _search(
@@ -99,9 +100,9 @@ def _search(
     ]
 
 
-def _count(prepared: Prepared, chosen: list[Candidate], records: dict[str, FactorRecord]) -> Stability:
+def _count(prepared: Prepared, chosen: list[Candidate], selection: Selection) -> Stability:
     catalogue, space = prepared.catalogue, prepared.problem.bare_space
-    together = {}
+    together, groups = {}, {}
     for factor, variable in enumerate(catalogue.variables):
         levels = prepared.levels(factor)
         shared = np.zeros((len(levels), len(levels)))
@@ -112,10 +113,12 @@ def _count(prepared: Prepared, chosen: list[Candidate], records: dict[str, Facto
             [own[0] if len(own) == 1 else group_label(own) for own in levels],
             dtype=object,
         )
-        group_of = group_index(records[variable].levels)
-        groups = np.array([group_of.get(own[0], 0) for own in levels])
-        order = np.lexsort((groups, records[variable].effect[groups]))
-        order = np.arange(len(levels)) if records[variable].grouping.bands else order
+        record, firsts = selection._factors[variable], [own[0] for own in levels]
+        order = np.arange(len(levels))
+        if not record.ordered:
+            shown = in_plot_order(selection.table(variable).drop_duplicates("level"), record)["level"]
+            order = np.argsort(find_all(level_index(shown.tolist()), firsts), kind="stable")
+        groups[variable] = np.maximum(find_all(group_index(record.levels), firsts), 0)[order].tolist()
         together[variable] = pd.DataFrame(shared / len(chosen), names, names).iloc[order, order]
     models = [set(map(frozenset, final_terms(prepared, candidate))) for candidate in chosen]
     terms = {
@@ -127,4 +130,5 @@ def _count(prepared: Prepared, chosen: list[Candidate], records: dict[str, Facto
         together,
         pd.Series(terms, dtype=float),
         pd.DataFrame(list(map(space.n_groups, chosen)), columns=catalogue.variables),
+        groups,
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,40 +11,70 @@ import pandas as pd
 from .._core.arrays import Floats
 from .._formula.labels import level_text
 from ..errors import import_extra
-from .plots import COLOURS, MOST_TICKS, axes_for, name_ticks
-from .record import FactorRecord
+from .plots import COLOURS, MOST_TICKS, axes_for, in_plot_order, name_ticks, plain_text, ratio_of, show_ratios
+from .record import Curves, FactorRecord
 
 _UNSURE = 0.8  # a level with a lower certainty is drawn hollow
-_RATIOS = {"relativity": "relativity", "odds_ratio": "odds ratio", "hazard_ratio": "hazard ratio"}
+_MOST_INTERACTIONS, _MOST_IN_LEGEND = 3, 12
+_ASIDE = 0.5  # the width of an interaction's panel, as a share of the factor's
 
 
-def plot_levels(table: pd.DataFrame, factors: dict[str, FactorRecord], ax: Any) -> Any:
-    most = table["factor"].value_counts().max()
-    panels = table.groupby(["factor", "outcome"] if "outcome" in table else ["factor"], sort=False)
-    axes = axes_for(ax, panels.ngroups, (min(11, 7 + most / 12), 4.6))
-    for own, ((variable, *outcome), rows) in zip(axes, panels, strict=True):
-        _draw_factor(
-            own, rows, variable + "".join(f", class {name:g}" for name in outcome), factors[variable]
-        )
+def plot_levels(table: pd.DataFrame, factors: dict[str, FactorRecord], curves: list[Curves], ax: Any) -> Any:
+    outcomes = pd.factorize(table["outcome"])[0] if "outcome" in table else np.zeros(len(table), int)
+    panels = dict(list(table.groupby([table["factor"], outcomes], sort=False)))
+    beside = [
+        [own for own in curves if (own.factor, own.outcome) == key][:_MOST_INTERACTIONS] for key in panels
+    ]
+    width = min(11, 7 + table["factor"].value_counts().max() / 12)
+    axes = axes_for(ax, len(panels), (width * (1 + _ASIDE * max(map(len, beside))), 4.6))
+    for own, ((variable, _), rows), interactions in zip(axes, panels.items(), beside, strict=True):
+        rows = in_plot_order(rows, factors[variable])
+        colour_of = dict(zip(rows["group"].unique(), cycle(COLOURS), strict=False))
+        title = variable + (f", class {rows['outcome'].iloc[0]:g}" if "outcome" in rows else "")
+        _draw_factor(own, rows, title, factors[variable], colour_of)
+        for panel, interaction in zip(_make_room(own, len(interactions)), interactions, strict=False):
+            _draw_interaction(panel, interaction, ratio_of(table), colour_of)
     return axes[0] if len(axes) == 1 else axes
 
 
-def _draw_factor(ax: Any, table: pd.DataFrame, variable: str, factor: FactorRecord) -> None:
+def _make_room(ax: Any, count: int) -> list[Any]:
+    """Narrow axes that are on a grid, and return new ones beside them."""
+    if not count or ax.get_subplotspec() is None:
+        return []
+    grid = ax.get_subplotspec().subgridspec(1, 1 + count, width_ratios=[1, *[_ASIDE] * count])
+    ax.set_subplotspec(grid[0])
+    return [ax.figure.add_subplot(grid[1 + place]) for place in range(count)]
+
+
+def _draw_interaction(ax: Any, curves: Curves, ratio: str | None, colour_of: dict[str, str]) -> None:
+    effects = np.exp(curves.effects.clip(-10, 10)) if ratio else curves.effects
+    is_numeric = effects.index.dtype.kind == "f"
+    x = effects.index if is_numeric else np.arange(len(effects))
+    lines = [
+        ax.plot(x, own, "-" if is_numeric else "o-", color=colour_of[name])[0]
+        for name, own in effects.items()
+    ]
+    if not is_numeric:
+        name_ticks(ax.xaxis, effects.index.tolist())
+    if ratio:
+        show_ratios(ax)
+    ax.set_xlabel(plain_text(effects.index.name))
+    names = [plain_text(name) for name in effects.columns] if len(lines) <= _MOST_IN_LEGEND else []
+    place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2}
+    title = plain_text(f"{curves.factor} by {effects.index.name}")
+    ax.legend(lines[: len(names)], names, title=title, frameon=False, fontsize="small", **place)
+
+
+def _draw_factor(
+    ax: Any, table: pd.DataFrame, variable: str, factor: FactorRecord, colour_of: dict[str, str]
+) -> None:
     is_banded = factor.grouping.bands is not None and table["upper"].notna().sum() > 1
-    if not factor.ordered:
-        table = table.sort_values(["effect", "group", "reference", "unmerged"])
     sizes = ax.inset_axes((0, 1.02, 1, 0.16), sharex=ax)
     left, right = _on_own_axis(ax, table) if is_banded else _one_by_one(ax, table)
-    colours = np.array(COLOURS)[pd.factorize(table["group"])[0] % len(COLOURS)]
-    ratio = next((title for name, title in _RATIOS.items() if name in table), None)
+    colours, ratio = np.array([colour_of[group] for group in table["group"]]), ratio_of(table)
     _draw_effects(ax, table, left, right, colours, np.exp if ratio else np.asarray)
     if ratio:
-        ticker = import_extra("matplotlib.ticker", "plot")
-        ax.set_yscale("log")
-        is_narrow = ax.get_ylim()[1] < 4 * ax.get_ylim()[0]
-        ax.yaxis.set_major_locator(ticker.MaxNLocator(6) if is_narrow else ticker.LogLocator(subs=(1, 2, 5)))
-        ax.yaxis.set_major_formatter("{x:g}")
-        ax.yaxis.set_minor_locator(ticker.NullLocator())
+        show_ratios(ax)
     ax.set_ylabel(f"{ratio or 'effect'} against the base group")
 
     size = next(name for name in ("exposure", "weight", "trials", "rows") if name in table)
@@ -54,7 +85,7 @@ def _draw_factor(ax: Any, table: pd.DataFrame, variable: str, factor: FactorReco
     sizes.spines[["top", "right"]].set_visible(False)
     n_groups, noun = table["group"].nunique(), "candidate bands" if is_banded else "levels"
     title = f"{variable}: {len(table)} {noun} in {n_groups} group{'s' * (n_groups > 1)}"
-    ax.set_title(title.replace("$", r"\$"), y=1.27)
+    ax.set_title(plain_text(title), y=1.27)
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1.17), ncols=4, frameon=False, fontsize="small")
 
 
@@ -98,7 +129,7 @@ def _on_own_axis(ax: Any, table: pd.DataFrame) -> tuple[Floats, Floats]:
         ]
     )
     for level, place in zip(table["level"][~is_band], (left + right)[~is_band] / 2, strict=True):
-        text = level_text(level).replace("$", r"\$")
+        text = plain_text(level_text(level))
         ax.text(place, -0.02, text, transform=ax.get_xaxis_transform(), rotation=90, ha="center", va="top")
     ax.set_xlim(*scale.inverted().transform(np.array(limits)))
     return left, right

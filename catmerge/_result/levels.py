@@ -10,9 +10,9 @@ import pandas as pd
 
 from .._core.arrays import Bools, Floats
 from .._core.candidate import Fit
-from .._families import compat, dispersion
+from .._families import compat
 from .._formula.column import find_all, level_index
-from .._prepare.prepare import Prepared, prepare
+from .._prepare.prepare import Prepared
 from .._reference.beliefs import level_beliefs
 from .._reference.reference import ALPHA
 from .._refit.converge import Target, reach, target_of
@@ -21,12 +21,12 @@ from .._refit.writing import Writer
 from .._score.contract import RowScore
 from .effects import against, coded_effects, reference
 from .record import FactorRecord, Rows
+from .unmerged import prepare_unmerged, scale_of
 
 
 def estimate_levels(rows: Rows, factors: dict[str, FactorRecord], is_adjusted: bool) -> pd.DataFrame:
     """One row per level, with estimates and their standard errors, on the rows of the result."""
-    source = rows.source.restricted(rows.part)
-    prepared = prepare(replace(source, formula=rows.unmerged), None, {}, None, "none", "marked")
+    prepared = prepare_unmerged(rows)
     score, response = prepared.problem.score(), prepared.problem.response
     fit = score.fit(prepared.problem.bare_space.largest)
     reference, parts = prepared.problem.reference(score, prepared.problem.space(), ALPHA), []
@@ -93,8 +93,7 @@ def _unmerged(
     weight, spread = quadratic.squares[span], quadratic.spread()
     own, root = spread.own[span], spread.root[span]
     base, lost = reference(in_base * (weight + 1e-300), spread.null[span])
-    if scale != 1 and response.scale is None and fit.rank < response.n_obs:
-        scale = dispersion.pearson(score, fit) / (response.n_obs - fit.rank)
+    scale = scale_of(response, score, fit, scale)
     effect, error = against(
         fit.coef[span], own + (root**2).sum(axis=1), own * base + root @ (base @ root), base
     )

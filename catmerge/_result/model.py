@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
@@ -71,6 +72,7 @@ class Model:
         scope = EvalEnvironment([])
         terms = record.formula.__patsy_get_model_desc__(scope).rhs_termlist
         (design,) = design_matrix_builders([terms], lambda: iter([None]), scope)
+        terms = [term for term in terms if design.term_slices[term].start < design.term_slices[term].stop]
         factors = list(dict.fromkeys(factor for term in terms for factor in term.factors))
         variables = [_variable(design.factor_infos[factor]) for factor in factors]
         uses = Counter(own.name for own in variables)
@@ -93,7 +95,7 @@ class Model:
     def groupings(self) -> dict[int, Grouping]:
         return {i: own.grouping for i, own in enumerate(self.variables) if own.grouping is not None}
 
-    def predictor(self, values: list[np.ndarray], n_rows: int) -> Floats:
+    def predictor(self, values: Mapping[int, np.ndarray], n_rows: int) -> Floats:
         """Without any offset. `values` has each variable's group numbers, or its (rows, columns)."""
         eta, groupings = np.zeros(n_rows), self.groupings
         for key, table in self.tables.items():

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._core.arrays import Floats
 from .._formula.column import Level
@@ -64,6 +65,16 @@ class ModelRecord:
     response: dict[str, Grouping | None]  # by code; a boolean or text response has a grouping
     columns: dict[str, str]  # that the formula reads, each with the kind of its dtype
     row_arguments: dict[str, str | None]  # weights, offset and exposure, with any column that was named
+    further: Sequence[Floats] = ()  # the params of each class of a multinomial after the second
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """A two-way interaction of a Merge factor."""
+
+    factor: str
+    outcome: int
+    effects: pd.DataFrame  # a column for each group, and a row for each value of the other variable
 
 
 @dataclass(frozen=True, eq=False)

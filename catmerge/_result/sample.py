@@ -85,7 +85,7 @@ def read_sample(model: Model, source: Source, fitted: Rows | None) -> Sample:
     if not len(rows):
         raise CatmergeError("No row has a response, a weight and a prediction. Look for missing values.")
     response = read_response(source, endog, rows, " + ".join(model.record.response))
-    return Sample(rows, response, values, model.predictor(values, len(rows)))
+    return Sample(rows, response, values, model.predictor(dict(enumerate(values)), len(rows)))
 
 
 def numeric_columns(value: Any, name: str) -> Floats:

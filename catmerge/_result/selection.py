@@ -21,9 +21,11 @@ from .._storage.migrations import Record
 from ..errors import CatmergeError, UnsupportedModelError, check_choice
 from . import plots, printing, rates, sql
 from .export import document_of
+from .interactions import interaction_curves
 from .level_plot import plot_levels
+from .map_plot import plot_map
 from .model import Model
-from .record import FactorRecord, ModelRecord, Population, Rows, Summary
+from .record import Curves, FactorRecord, ModelRecord, Population, Rows, Summary
 from .sample import population_of
 from .table import with_intervals
 from .validate import validate
@@ -75,6 +77,7 @@ class Selection(Summary):
     _rows: Rows | None
     _levels: pd.DataFrame | None = None  # made from the rows on first use
     _population: Population | None = None  # likewise
+    _curves: list[Curves] | None = None  # likewise
 
     @property
     def groups(self) -> dict[str, list[list]]:
@@ -98,7 +101,7 @@ class Selection(Summary):
         """The best model found for each number of parameters."""
         return pd.DataFrame(self._by_size).set_index("n_params").sort_index()
 
-    def table(self, factor: str | None = None, alpha: float = 0.05) -> pd.DataFrame:
+    def table(self, factor: str | None = None, alpha: float = 0.05, *, means: bool = False) -> pd.DataFrame:
         """One row per level: its group, size, and effect before and after merging.
 
         Effects are on the link scale, against the base group, with intervals at level 1 - `alpha`.
@@ -106,20 +109,35 @@ class Selection(Summary):
         nearer its own group than any other.
         A log link adds relativities, and a logit link odds ratios. An effect is NaN where the data
         cannot compare the level with the base, as with nested factors or empty cells.
+
+        `means` gives the levels' adjusted means instead, highest first, with a letter for each group.
         """
         if not 0 < alpha < 1:
             raise CatmergeError(f"alpha={alpha!r} must lie between 0 and 1, such as 0.05.")
         names = list(self._chosen(factor))
         levels = self._level_estimates()
-        return with_intervals(levels[levels["factor"].isin(names)], self._df, alpha)
+        levels = levels[levels["factor"].isin(names)]
+        if not means:
+            return with_intervals(levels, self._df, alpha)
+        if not KINDS[self.kind].is_glm:
+            raise UnsupportedModelError(f"Adjusted means are for linear models and GLMs, not {self.kind}.")
+        from .means import ranked_means
+
+        return ranked_means(self._kept_rows, levels, alpha)
 
     def _level_estimates(self) -> pd.DataFrame:
         if self._levels is None:
             from .levels import estimate_levels  # it fits models, which loading a result should not need
 
-            assert self._rows is not None
-            self._levels = estimate_levels(self._rows, self._factors, self.inference != "conditional")
+            self._levels = estimate_levels(self._kept_rows, self._factors, self.inference != "conditional")
         return self._levels
+
+    def _interactions(self) -> list[Curves]:
+        if self._curves is None:
+            self._curves = (
+                interaction_curves(self._model, self._factors, self._kept_rows) if self._model else []
+            )
+        return self._curves
 
     @property
     def _data(self) -> Rows | None:
@@ -131,23 +149,32 @@ class Selection(Summary):
         if self._rows is not None:
             if self._factors:
                 self._level_estimates()  # so that tables and plots outlive the rows
+                self._interactions()
             if self._model is not None and KINDS[self.kind].is_glm:
                 self._fitted_population()
             compat.clear_rows(self._rows.caches)
         self._rows = nothing
 
     @property
-    def _source(self) -> Source:
+    def _kept_rows(self) -> Rows:
         if self._rows is None:
             raise CatmergeError(REMOVED)
-        return self._rows.source
+        return self._rows
 
-    def plot(self, factor: str | None = None, ax: Any = None) -> Any:
+    @property
+    def _source(self) -> Source:
+        return self._kept_rows.source
+
+    def plot(self, factor: str | None = None, ax: Any = None, *, coordinates: Any = None) -> Any:
         """Each level's estimates, coloured by group, with the group's effect and the level's size.
 
+        A factor's two-way interactions are drawn beside it. With `coordinates`, a dict or a DataFrame that
+        gives each level an x and a y, it is drawn as a map.
         Returns the matplotlib axes: one, or an array with one for each factor.
         """
-        return plot_levels(self.table(factor), self._chosen(factor), ax)
+        if coordinates is not None:
+            return plot_map(self.table(factor), coordinates, ax)
+        return plot_levels(self.table(factor), self._chosen(factor), self._interactions(), ax)
 
     def plot_path(self, ax: Any = None) -> Any:
         """The criterion along a stepwise search's moves, or else against model size. Returns the axes."""
@@ -156,7 +183,8 @@ class Selection(Summary):
     def transform(self, data: Any) -> pd.DataFrame:
         """A copy of the frame, with each Merge factor's levels replaced by their groups' labels."""
         frame, columns = as_frame(data), {}
-        fitted = {own.code: own for own in self._effects.variables if own.grouping} if self._model else {}
+        variables = Model.of(self._model).variables if self._model else []
+        fitted = {own.code: own for own in variables if own.grouping}
         for name, own in self._factors.items():
             # The fitted term knows what center(x) and the like have learnt, and any parents.
             variable, env = fitted.get(own.code), self.formula.env
@@ -216,13 +244,12 @@ class Selection(Summary):
                 f"scorecard and validate are for linear models and GLMs, not {self.kind}."
             )
         if self._population is None:
-            assert self._rows is not None
-            self._population = population_of(self._effects, self._rows)
+            self._population = population_of(self._effects, self._kept_rows)
         return self._population
 
     def to_json(self, path: str | PathLike | None = None) -> str:
         """Groups, cuts and coefficients as JSON, also written to any `path`. See `read_groups`."""
-        model = None if self._model is None else self._effects
+        model = self._effects if self._model and KINDS[self.kind].has_mean else None
         text = write_document(document_of(self, self._factors, model))
         if path is not None:
             Path(path).write_text(text, encoding="utf-8")
@@ -250,6 +277,7 @@ class Selection(Summary):
         record["rows"] = self._rows and self._rows.to_record()
         record["model"] = self._model and vars(self._model)
         record["population"] = self._population and vars(self._population)
+        record["curves"] = self._curves and list(map(vars, self._curves))
         return stored("selection", record)
 
     @classmethod
@@ -258,4 +286,5 @@ class Selection(Summary):
         record["rows"] = record["rows"] and Rows.from_record(record["rows"])
         record["model"] = record["model"] and ModelRecord(**record["model"])
         record["population"] = record["population"] and Population(**record["population"])
+        record["curves"] = record["curves"] and [Curves(**own) for own in record["curves"]]
         return cls(**{field.name: record[field.name.removeprefix("_")] for field in fields(cls)})

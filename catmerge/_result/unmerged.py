@@ -1,7 +1,6 @@
-"""The unmerged model's predictions for new rows.
+"""The unmerged model, and its predictions for new rows.
 
 It may have thousands of columns, so it is fitted on the search's integer codes and not by statsmodels.
-The fitted rows and the new ones share one design, in which the new ones have no weight.
 """
 
 from __future__ import annotations
@@ -13,12 +12,17 @@ import pandas as pd
 from patsy import PatsyError
 
 from .._core.arrays import Floats
+from .._core.candidate import Fit
+from .._families import dispersion
+from .._families.response import Response
 from .._formula import syntax
 from .._formula.column import read_column
 from .._formula.formula import Factor
 from .._prepare.encode import Coding, build_design
 from .._prepare.factors import Evaluated, Numeric
 from .._prepare.prepare import Prepared, prepare
+from .._prepare.problem import Problem
+from .._score.contract import RowScore
 from .._score.linear import LinearScore
 from .._score.rows import predict
 from ..errors import CatmergeError, listing
@@ -26,10 +30,33 @@ from .record import Rows
 from .sample import Sample, numeric_columns
 
 
+def prepare_unmerged(rows: Rows) -> Prepared:
+    return prepare(
+        replace(rows.source.restricted(rows.part), formula=rows.unmerged), None, {}, None, "none", "marked"
+    )
+
+
+def plain_score(problem: Problem) -> RowScore:
+    """A score whose coefficients are the whole fit, where a linear search keeps part of it by row."""
+    if not (response := problem.response).is_linear:
+        return problem.score()
+    y = response.y if response.offset is None else response.y - response.offset
+    return LinearScore(problem.design, y, response.prior)
+
+
+def scale_of(response: Response, score: RowScore, fit: Fit, merged_scale: float) -> float:
+    """The unmerged model's own scale, if the chosen model estimates one."""
+    if merged_scale == 1 or response.scale is not None or fit.rank >= response.n_obs:
+        return merged_scale
+    return dispersion.pearson(score, fit) / (response.n_obs - fit.rank)
+
+
 def unmerged_predictor(fitted: Rows, frame: pd.DataFrame, sample: Sample) -> Floats:
-    """Without the offset. A row in a level or cell that had no rows keeps the chosen model's."""
-    source = fitted.source.restricted(fitted.part)
-    prepared = prepare(replace(source, formula=fitted.unmerged), None, {}, None, "none", "marked")
+    """Without the offset. A row in a level or cell that had no rows keeps the chosen model's.
+
+    The fitted rows and the new ones share one design, in which the new ones have no weight.
+    """
+    prepared = prepare_unmerged(fitted)
     problem, n_fitted = prepared.problem, len(prepared.rows)
     factors: dict[str, Evaluated] = {}
     is_known = np.ones(len(sample.rows), np.bool_)
@@ -46,11 +73,7 @@ def unmerged_predictor(fitted: Rows, frame: pd.DataFrame, sample: Sample) -> Flo
     weight = np.append(problem.response.prior, np.zeros(len(known)))
     design = build_design(catalogue, coding, problem.bare_space, weight)
     problem = replace(problem, design=design.take(np.arange(n_fitted)))
-    if (response := problem.response).is_linear:  # problem.score() would keep part of the fit by row
-        y = response.y if response.offset is None else response.y - response.offset
-        coef = LinearScore(problem.design, y, response.prior, 0.0).fit(problem.bare_space.largest).coef
-    else:
-        coef = problem.score().fit(problem.bare_space.largest).coef
+    coef = plain_score(problem).fit(problem.bare_space.largest).coef
     has_cell = np.all([np.isin(own[n_fitted:], own[:n_fitted]) for own in design.codes], axis=0)
     eta = sample.eta.copy()
     eta[known[has_cell]] = predict(design, coef)[n_fitted:][has_cell]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import import_extra
-from .plots import COLOURS, axes_for
+from .plots import COLOURS, axes_for, plain_text
 
 _MOST_TICKS, _ROOM = 30, 56  # labels along an axis, and characters across it
 
@@ -58,7 +58,7 @@ def _draw_factor(ax: Any, name: str, table: pd.DataFrame) -> None:
     bars.bar(x + 0.2, table["share"], 0.4, color=COLOURS[0], alpha=0.35, label="share now")
     bars.set(ylim=(0, 5 * most), yticks=[0, round(most, 2)])
     ax.set_ylabel("response per unit of weight")
-    ax.set_title(f"{name}: stability index {table['psi'].sum():.3f}".replace("$", r"\$"), pad=20)
+    ax.set_title(plain_text(f"{name}: stability index {table['psi'].sum():.3f}"), pad=20)
     handles = ax.get_legend_handles_labels()[0] + bars.get_legend_handles_labels()[0]
     style = {"ncols": 4, "frameon": False, "fontsize": "small", "columnspacing": 1, "borderaxespad": 0}
     ax.legend(handles=handles, loc="lower center", bbox_to_anchor=(0.5, 1), **style)
@@ -73,5 +73,5 @@ def _name_groups(ax: Any, labels: list[str]) -> None:
     cut = (
         own if len(own) <= width * lines else f"{own[: width * lines - 2]}.." for own in labels[:: shown.step]
     )
-    texts = [textwrap.fill(own, width).replace("$", r"\$") for own in cut]
+    texts = [plain_text(textwrap.fill(own, width)) for own in cut]
     ax.set_xticks(shown, texts, rotation=90 * is_crowded, fontsize="small")

@@ -49,6 +49,7 @@ def _selection_1(record: Record) -> Record:
         "levels": None,
         "model": None,  # its coefficients were in the statsmodels result alone
         "population": None,
+        "curves": None,
         "rows": {
             "source": record["_source"] | {"building": {}, "array_columns": {}},
             "unmerged": inference["unmerged"],
