@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from .._core.hurry import hurried_by
 from .._families.information import build_criterion
 from .._prepare.problem import Problem
 from .._prepare.split import Splitter
@@ -18,13 +19,17 @@ from .._reference.closeness import closeness_to
 from .._reference.reference import Reference
 from .._refit.testing import Tester
 from .._score.contract import RowScore, Score
+from .._search.greedy import auto
 from .._search.greedy.stepwise import Thresholds
 from .._search.methods import METHODS, Request
+from .._search.moves import Move
 from .._search.outcome import Outcome, Step
 from .._search.run import OutOfTime, Run
 from . import refusals
 from .settings import Settings
 from .watch import Watch
+
+_QUICK_REFIT = 100  # parameters that statsmodels fits in about the time that a stop may take
 
 
 class Solved(NamedTuple):
@@ -72,7 +77,8 @@ def solve(
 ) -> Solved:
     """`quick` restarts less, and skips a proof that the method can do without."""
     refusals.check_method(problem, settings)
-    run, reference = start_run(problem, settings)
+    with hurried_by(watch.is_over) if watch else nullcontext():
+        run, reference = start_run(problem, settings)
     run = replace(run, effort=0.4) if quick else run
     refusals.check_estimable(problem, settings, run)
 
@@ -86,6 +92,12 @@ def solve(
     tracer = trace and partial(trace, run, tester)
     request = Request(folds, settings.direction or "backward", thresholds, tracer, quick)
     outcome = _follow(run, METHODS[settings.method].search(run, request), watch)
+    is_unfinished = watch is not None and watch.stopped and METHODS[settings.method].is_walk
+    if is_unfinished and run.space.rules and outcome.best.fit.rank > _QUICK_REFIT:
+        # A walk that is stopped has hardly left the unmerged model, which is poor and slow to refit.
+        rough = _follow(run, auto.search(run), watch).best
+        if rough.admissible and rough.fit.rank < outcome.best.fit.rank:
+            outcome = outcome.then(Step(Move("regroup"), rough))
     if not outcome.best.admissible:  # stopped early
         outcome = outcome.offer(run.visit(run.space.smallest), "start")
     refusals.check_outcome(run, outcome)
@@ -95,6 +107,8 @@ def solve(
 def _follow(run: Run, outcomes: Iterator[Outcome], watch: Watch | None) -> Outcome:
     """The last outcome that a search yields before it ends or is stopped. There is always a first."""
     outcome = next(outcomes)
+    if watch is not None:
+        watch.spare()  # the reference model may have taken all the time
     run.clock.watcher = None if watch is None else lambda: watch(run, outcome)
     with suppress(OutOfTime):
         for outcome in outcomes:  # noqa: B007  (the watcher sees it)

@@ -17,6 +17,7 @@ from .._search.outcome import Outcome
 from .._search.run import OutOfTime, Run
 
 _QUIET_FOR, _EVERY = 2.0, 0.5  # seconds
+_GRACE = 0.4  # seconds in which to find some sensible model, once time is up
 
 
 class Watch:
@@ -28,12 +29,24 @@ class Watch:
         self._due = time.perf_counter() + _QUIET_FOR if show else np.inf
         self._bar: Any = None
         self._is_interrupted = False
+        self._grace, self._spared_until = min(_GRACE, np.inf if time_limit is None else time_limit), -np.inf
+
+    def is_over(self) -> bool:
+        """Whether to stop. Whoever asks must then cut its work short, since the result will say so."""
+        now = time.perf_counter()
+        if now < self._spared_until or not (self._is_interrupted or now > self._deadline):
+            return False
+        self.stopped = "interruption" if self._is_interrupted else "time limit"
+        return True
+
+    def spare(self) -> None:
+        """Let the next moment pass, even if time is up."""
+        self._spared_until = time.perf_counter() + self._grace
 
     def __call__(self, run: Run, outcome: Outcome) -> None:
-        now = time.perf_counter()
-        if self._is_interrupted or now > self._deadline:
-            self.stopped = "interruption" if self._is_interrupted else "time limit"
+        if self.is_over():
             raise OutOfTime
+        now = time.perf_counter()
         if now < self._due:
             return
         self._due = now + _EVERY

@@ -131,8 +131,12 @@ def _edges(
     name: str,
 ) -> Ints:
     """A map may have places that the data lack, but not the reverse: that would hide a misspelling."""
-    ends = [[find(index, level) if find(outside, level) < 0 else -1 for level in pair] for pair in pairs]
-    unmapped = set(range(len(groups))) - {number for pair in ends for number in pair} - set(special.tolist())
+    named = [level for pair in pairs for level in pair]
+    numbers = {
+        level: find(index, level) if find(outside, level) < 0 else -1 for level in dict.fromkeys(named)
+    }
+    ends = np.sort(np.array([numbers[level] for level in named], np.int64).reshape(-1, 2), axis=1)
+    unmapped = set(range(len(groups))) - set(numbers.values()) - set(special.tolist())
     if unmapped:
         levels = [groups[number][0] for number in sorted(unmapped)]
         spare = [level for pair in pairs for level in pair if find(index, level) < 0]
@@ -141,7 +145,8 @@ def _edges(
             f"neighbors does not mention {listing(levels)} of {name}. {hint}"
             "Give each level its neighbours ([] for an island), or list it in special=."
         )
-    return _pairs({(min(pair), max(pair)) for pair in ends if min(pair) >= 0 and pair[0] != pair[1]})
+    ends = ends[(ends[:, 0] >= 0) & (ends[:, 0] != ends[:, 1])]
+    return np.column_stack(np.divmod(np.unique(ends @ [len(groups), 1]), len(groups)))
 
 
 def minimums(options: Options | None) -> dict[str, float]:

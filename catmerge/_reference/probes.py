@@ -10,11 +10,10 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from .._core.arrays import Floats
 from .priors import Pooling
-from .solver import Iterative, Matrix, springs
+from .solver import Iterative, Matrix, factorise, springs
 
 _LEAST_DRAWS, _MOST_DRAWS = (
     4,
@@ -25,6 +24,7 @@ _LEAST_DRAWS, _MOST_DRAWS = (
 class Probes:
     def __init__(self, pooling: Pooling) -> None:
         self.pooling = pooling
+        self.solver: Iterative | None = None  # the latest
         self._recovered: Floats | None = None
 
     @cached_property
@@ -37,10 +37,10 @@ class Probes:
         places = np.repeat(np.arange(n_edges), 2), pooling.edges.ravel() % (pooling.width + 1)
         incidence = sparse.csr_array((np.tile([1.0, -1.0], n_edges), places), (n_edges, pooling.width + 1))
         laplacian = springs(pooling.edges, np.ones(n_edges), np.full(pooling.width, 1e-12))
-        return splu(laplacian.tocsc()).solve((incidence.T @ signs)[:-1])
+        return factorise(laplacian).solve((incidence.T @ signs)[:-1])
 
     def edf(self, solver: Iterative, matrix: Matrix) -> Floats:
-        pooling, draws = self.pooling, self._draws
+        pooling, draws, self.solver = self.pooling, self._draws, solver
         self._recovered = solver.solve(matrix @ draws, self._recovered, 1e-3)
         drawn, recovered = pooling.differences(draws), pooling.differences(self._recovered)
         kept, whole = (np.bincount(pooling.prior, np.sum(drawn * own, axis=1)) for own in (recovered, drawn))

@@ -14,6 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from .._core.arrays import Bools, Floats
+from .._core.hurry import is_late
 from .._score.contract import RowScore
 from .._score.products import ALIASED, CrossProducts
 from .noise import Sampling
@@ -81,7 +82,7 @@ def fit_smooth(
         moved = step @ (fit.matrix @ step)
         is_still = moved < (0.5 + 0.01 * fit.n_parameters) * variances.min(initial=np.inf)
         is_still = is_still if len(variances) else moved <= 1e-6 * abs(fit.products.rss(fit.coef))
-        if (
+        if is_late() or (
             not is_first
             and (is_still or moved <= 1e-12 * abs(fit.products.total))
             and _is_settled(before, fit)
@@ -126,7 +127,7 @@ def _settle(fit: Smooth, probes: Probes, variances: Floats, most: int, reach: fl
     total, last = fit.products.floor / ALIASED, np.zeros(n_priors)
     for turn in range(most):
         before, fit = fit, _solved(fit, probes)
-        if turn + 1 == most or not n_priors or (turn and _is_settled(before, fit)):
+        if turn + 1 == most or not n_priors or is_late() or (turn and _is_settled(before, fit)):
             break
         coef = centre + np.clip(fit.coef - centre, -reach, reach)
         squares = np.bincount(pooling.prior, pooling.differences(coef) ** 2, n_priors)
@@ -141,7 +142,7 @@ def _settle(fit: Smooth, probes: Probes, variances: Floats, most: int, reach: fl
 
 
 def _solved(fit: Smooth, probes: Probes) -> Smooth:
-    pooling, solver = fit.pooling, solver_of(fit.matrix, fit.penalty, fit.free)
+    pooling, solver = fit.pooling, solver_of(fit.matrix, fit.penalty, fit.free, probes.solver)
     if isinstance(solver, Iterative):
         coef = solver.solve(fit.response, fit.coef, 1e-5)
         return replace(fit, coef=coef, edf=probes.edf(solver, fit.matrix))

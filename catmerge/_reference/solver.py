@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import SuperLU, splu
 
 from .._core.arrays import Bools, Floats, Ints
 from .._score.iterative import conjugate_gradients
@@ -14,6 +14,7 @@ from .._score.products import CrossProducts
 from .priors import GROUND, Pooling
 
 Matrix = Any  # a dense array, or a sparse one, as the pooling says
+_STALE = 2.0  # the drift in a preconditioner that costs about as many steps as factorising again
 
 
 def square_matrix(products: CrossProducts, pooling: Pooling) -> Matrix:
@@ -36,9 +37,21 @@ def springs(edges: Ints, strength: Floats, diagonal: Floats, is_dense: bool = Fa
     return matrix
 
 
-def solver_of(matrix: Matrix, penalty: Matrix, free: Bools) -> Factorised | Iterative:
-    """For the `free` columns of `matrix + penalty`. Vectors have all columns, and the others stay zero."""
-    return Iterative(matrix, penalty, free) if sparse.issparse(matrix) else Factorised(matrix, penalty, free)
+def factorise(matrix: sparse.csr_array) -> SuperLU:
+    """For a positive definite matrix. It needs no pivoting, and a symmetric ordering halves the fill."""
+    return splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+
+def solver_of(
+    matrix: Matrix, penalty: Matrix, free: Bools, earlier: Factorised | Iterative | None = None
+) -> Factorised | Iterative:
+    """For the `free` columns of `matrix + penalty`. Vectors have all columns, and the others stay zero.
+
+    An `earlier` solver for the same columns may lend its preconditioner.
+    """
+    if not sparse.issparse(matrix):
+        return Factorised(matrix, penalty, free)
+    return Iterative(matrix, penalty, free, earlier if isinstance(earlier, Iterative) else None)
 
 
 class Factorised:
@@ -64,12 +77,25 @@ class Factorised:
 class Iterative:
     """The preconditioner keeps the penalty whole, since a smooth prior couples levels far apart."""
 
-    def __init__(self, matrix: sparse.csr_array, penalty: sparse.csr_array, free: Bools) -> None:
+    def __init__(
+        self,
+        matrix: sparse.csr_array,
+        penalty: sparse.csr_array,
+        free: Bools,
+        earlier: Iterative | None = None,
+    ) -> None:
         self.free, self.total = free, matrix + penalty
         rough = penalty + sparse.diags_array(matrix.diagonal())
         self.diagonal = np.where(free, rough.diagonal(), np.inf)[:, None]
         self.linked = np.flatnonzero(free & (np.diff(penalty.indptr) > 1))
-        self.factor = splu(rough[self.linked][:, self.linked].tocsc()) if len(self.linked) else None
+        self.made_for: Floats = np.stack([penalty.diagonal(), matrix.diagonal()])[:, self.linked]
+        self.factor: SuperLU | None = None
+        if earlier is not None and np.all(
+            (self.made_for <= _STALE * earlier.made_for) & (earlier.made_for <= _STALE * self.made_for)
+        ):
+            self.made_for, self.factor = earlier.made_for, earlier.factor
+        elif len(self.linked):
+            self.factor = factorise(rough[self.linked][:, self.linked])
 
     def _times(self, vectors: Floats) -> Floats:
         return self.total @ vectors * self.free[:, None]

@@ -11,6 +11,8 @@ from .products import CrossProducts
 from .sparse import is_small, sparse_products
 
 _PART = 4_000_000  # products that are worth a thread
+_MANY_NUMERIC = 12  # columns, from which BLAS multiplies them faster than the kernel
+_CHUNK = 2048  # rows that BLAS takes at once, so that their copy stays in the cache
 
 
 def cross_products(
@@ -21,17 +23,38 @@ def cross_products(
     if not is_small(layout) and 20 * len(slots) < layout.width - layout.n_wide:
         return sparse_products(design, layout, weight, score, total)
     n, size = design.n_rows, layout.width * (layout.width - layout.n_wide)
+    if len(slots) >= _MANY_NUMERIC and not slots[:, 1].any():  # a column for each slot, in order
+        products = _multiply(design.values, slots[:, 2], weight)
+        border = np.append([design.values[row] @ score for row in slots[:, 2]], total)
+        body = np.column_stack([np.vstack([products, border[:-1]]), border])[:, layout.n_wide :]
+        return Gram(products.diagonal()[: layout.n_wide].copy(), np.ascontiguousarray(body))
+    is_numeric = (slots[:, 1] == 0) & (layout.columns[slots[:, 0]] >= layout.n_wide)
+    numeric = slots[is_numeric] if np.count_nonzero(is_numeric) >= _MANY_NUMERIC else slots[:0]
+    if len(numeric):
+        slots = np.concatenate([slots[~is_numeric], numeric])
+    arrays = design.codes, design.values, slots, len(slots) - len(numeric)
     # The parts depend on the problem alone, so that sums are the same for any number of threads.
-    count = min(max(n * len(slots) ** 2 // (_PART + 20 * size), 1), 4)
+    count = min(max(n * len(slots) * arrays[-1] // (_PART + 20 * size), 1), 4)
     ends = [(n * part // count, n * (part + 1) // count) for part in range(count)]
     (diagonal, body), *others = side_by_side(
-        lambda rows: _accumulate(design.codes, design.values, slots, *layout, weight, score, *rows), ends
+        lambda rows: _accumulate(*arrays, *layout, weight, score, *rows), ends
     )
     for more in others:
         diagonal += more[0]
         body += more[1]
+    if len(numeric):
+        columns = layout.columns[numeric[:, 0]]
+        body[columns[:, None], columns - layout.n_wide] = _multiply(design.values, numeric[:, 2], weight)
     body[-1, -1] = total
     return Gram(diagonal, body)
+
+
+def _multiply(values: Floats, used: Ints, weight: Floats) -> Floats:
+    products = np.zeros((len(used), len(used)))
+    for begin in range(0, len(weight), _CHUNK):
+        part = values[used, begin : begin + _CHUNK]
+        products += (part * weight[begin : begin + _CHUNK]) @ part.T
+    return (products + products.T) / 2
 
 
 def predict(design: Design, coef: Floats) -> Floats:
@@ -45,6 +68,7 @@ def _accumulate(
     codes: np.ndarray,
     values: Floats,
     slots: Ints,
+    n_paired: int,
     columns: Ints,
     n_wide: int,
     width: int,
@@ -53,6 +77,7 @@ def _accumulate(
     begin: int,
     end: int,
 ) -> tuple[Floats, Floats]:
+    """The slots after the first `n_paired` are not multiplied with one another."""
     n_slots, narrow = len(slots), width - n_wide
     diagonal, body = np.zeros(n_wide), np.zeros((width + 1, narrow + 1))
     at, x = np.empty(n_slots, np.uint64), np.empty(n_slots)
@@ -68,7 +93,7 @@ def _accumulate(
             else:
                 if lead:
                     body[at[0] + np.uint64(n_wide), at[s]] += weighted
-                for t in range(lead, s + 1):
+                for t in range(lead, min(s + 1, n_paired)):
                     body[column, at[np.uint64(t)]] += weighted * x[np.uint64(t)]
     for a in range(narrow + 1):
         for b in range(a):

@@ -12,6 +12,11 @@ SINGLE_MOVES = 1e10  # from one start; they are cheap and always gain, so they g
 ALL_LEVEL_MOVES = 2e7  # below this, fitting every move of levels costs less than statsmodels' refit
 ALL_TERM_MOVES = 2e8  # the same for terms, which are fewer, and which a quadratic misjudges more
 DEAREST_PRICING = 4e9  # of all exact moves at once; past it a single pricing would outlast the search
+LONG_ORDER = 200  # levels, past which a pass for each number of runs outlasts the rest of a call
+MANY_LEVELS = 100  # in interactions; past this, pricing all pairs of levels or fitting all shifts does
+SCREENED_MOVES = 8  # of each kind, priced exactly; held-still prices seldom rank the best one lower
+DETOUR = 200  # levels searched for a way round one that leaves its zone; longer ways are rare and dear
+SWEEPS = 100  # of all levels to better groups; borders settle in tens, and this only ends a creep
 
 # Proofs.
 QUICK_PROOF = 5e7  # for method="auto": about what the rest of a small call takes

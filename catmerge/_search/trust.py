@@ -16,7 +16,7 @@ def leeway(reach: Floats | float = np.inf) -> Floats:
     return np.exp(np.minimum(np.abs(reach) / 2, np.log(2)))
 
 
-def at_best(change: float) -> float:
-    """The lowest change in deviance that is plausible for a move of unknown size."""
-    factor = float(leeway())
+def at_best(change: float, reach: float = np.inf) -> float:
+    """The lowest change in deviance that is plausible for a move of this size."""
+    factor = float(leeway(reach))
     return min(change / factor, change * factor)

@@ -21,8 +21,9 @@ from ..moves import disjoint, moved
 from ..run import Run
 from .profile import Profile, State
 from .proposals import propose
-from .segments import Points
+from .segments import Points, is_long
 from .transfers import Transfer, best_transfers, count_groups
+from .zones import move_borders
 
 _SINGLE_TRIES = 8
 _MANY_LEVELS = 500  # past which pricing all moves takes milliseconds
@@ -122,12 +123,26 @@ class LocalSearch:
             for attempt in [batch, *singles] if len(batch) > 1 else singles:
                 other = self.load(moved(point.state.columns, attempt))
                 if other.value < point.value - self._least_gain:
-                    point = other
+                    point = self._redrawn(other)
                     break
             else:
                 self._leads_to[key] = point
         self._leads_to |= dict.fromkeys(passed, self._leads_to[key])
         return self._leads_to[key]
+
+    def _redrawn(self, point: Scored) -> Scored:
+        """With the borders of large maps settled. Transfers would take a pricing for every few levels."""
+        profile, state = self.profile, point.state
+        columns = state.columns.copy()
+        for rules, part in zip(profile.rules, profile.parts, strict=True):
+            if rules.shape == GRAPH and rules.n_levels > budgets.MANY_LEVELS:
+                labels, weight = renumber(columns[part]), profile.weight[part]
+                points = Points(weight, state.coef[columns[part]] + state.gradient[part] / weight)
+                self.run.tick(10 * move_borders(rules.table, points, labels, budgets.SWEEPS))
+                columns[part] = len(columns) + part.start + labels
+        if np.array_equal(columns, state.columns):
+            return point
+        return min(point, self.load(columns), key=lambda own: own.value)
 
     @property
     def optima(self) -> list[Scored]:
@@ -151,16 +166,15 @@ class LocalSearch:
         """Regroup a factor or two on noisy estimates, into one group more or fewer."""
         profile, columns = self.profile, state.columns.copy()
         counts = count_groups(profile.table, columns)
-        noise = rng.standard_normal(profile.n_levels)[profile.visiting_rank] * rng.uniform(0, 3.0)
+        noise = rng.standard_normal(profile.n_levels)[profile.visiting_rank] * (
+            loudness := rng.uniform(0, 3.0)
+        )
         kicked = dict.fromkeys(self._factor_at[rng.integers(profile.n_levels, size=2)].tolist())
         for factor in kicked:
             part, rules = profile.parts[factor], profile.rules[factor]
             weight, own = profile.weight[part], state.columns[part]
-            mean = (
-                state.coef[own]
-                + state.gradient[part] / weight
-                + noise[part] / np.sqrt(weight * self.slope(state))
-            )
+            plain = Points(weight, state.coef[own] + state.gradient[part] / weight)
+            noisy = Points(weight, plain.mean + noise[part] / np.sqrt(weight * self.slope(state)))
             n_groups = max(1, counts[factor] + rng.integers(-1, 2))
             pieces = None
             if rules.shape == GRAPH:
@@ -169,9 +183,9 @@ class LocalSearch:
                 border = rules.links[loose[rules.links].sum(axis=1) == 1].ravel()
                 loose |= np.isin(own, own[border[np.argsort(noise[part][border])[:2]]])
                 pieces = np.where(loose, len(columns) + np.arange(len(own)), own)
-            labels = propose(
-                rules, Points(weight, mean), self.price(state, factor), self.run.tick, n_groups, pieces
-            )
+            # A long order is cut at a price and not into `n_groups`, and noise must not buy many cuts.
+            price = self.price(state, factor) * (1 + loudness**2 / 2 * is_long(rules))
+            labels = propose(rules, noisy, price, self.run.tick, n_groups, pieces, plain)
             if labels is not None:
                 columns[part] = len(columns) + part.start + labels
         landed = self.load(columns)

@@ -35,8 +35,10 @@ def regroup(run: Run, trial: Trial, factors: list[int], effort: float = 1.0) -> 
     finest = trial.candidate.regroup({j: run.space.largest.labels[j] for j in factors})
     unmerged = run.largest if finest.key == run.space.largest.key else run.fit(finest, trial.fit)
     local = _search_at(run, unmerged, factors)
-    _explore(local, trial.candidate, True, effort)
-    trial = _harvest(local, trial, 1, unmerged)
+    try:
+        _explore(local, trial.candidate, True, effort)
+    finally:
+        trial = _harvest(local, trial, 1, unmerged)
     while True:
         local = _search_at(run, trial.fit, factors)
         _explore(local, trial.candidate, False, effort / 2)

@@ -3,7 +3,8 @@
 Giving the set a column z of its own lowers the RSS by r^2 / s, where r is z's residual sum and s
 what is left of z'z after regression on the current columns. Tying that column to another group then
 costs the usual Wald statistic. Both need only sums over the set, so all the leading and trailing
-runs of a sorted group are priced in one sweep.
+runs of a sorted group are priced in one sweep. The rules are checked from sums over the set too, on
+the premise that the grouping meets them now.
 """
 
 from __future__ import annotations
@@ -15,9 +16,10 @@ import numpy as np
 from ..._core.arrays import Floats, Ints
 from ..._core.criterion import Objective, deviance_at, misfit
 from ..._core.kernel import kernel
-from ..._core.rules import GRAPH, NOMINAL, ORDERED, RuleTable, admits
+from ..._core.rules import ENOUGH, GRAPH, NOMINAL, ORDERED, RuleTable
 from ..moves import NEW, Move
 from .profile import Profile, State
+from .zones import can_leave
 
 
 class Transfer(NamedTuple):
@@ -133,12 +135,14 @@ def _price(
     found, n_found = np.empty((width * width + width, 6)), 0
     set_cross, set_reach = np.empty(width), np.empty(width)
     entry, touches = np.empty(width + 1, np.int64), np.zeros(width + 1, np.bool_)
-    trial = np.empty(n, np.int64)
-    parent_of = np.zeros(width + 1, np.int64)
-    for i in range(n):
-        trial[i] = columns[i]
+    parent_of, n_ordinary = np.zeros(width + 1, np.int64), np.zeros(width + 1, np.int64)
+    barred, seen, queue = np.zeros(width + 1, np.bool_), np.zeros(n, np.int64), np.empty(n, np.int64)
+    held, set_held = np.zeros((width, table.sizes.shape[1])), np.empty(table.sizes.shape[1])
     for i in range(len(order)):
         parent_of[columns[i]] = table.parent[i]
+        n_ordinary[columns[i]] += not table.special[i]
+        for k in range(len(set_held)):
+            held[columns[i], k] += table.sizes[i, k]
     for factor in range(len(table.shape)):
         first, last = table.start[factor], table.start[factor + 1]
         low, high = columns[first], columns[order[last - 1]] + 1
@@ -150,7 +154,7 @@ def _price(
             size = stop - begin
             for h in range(low, high + 1):
                 entry[h] = -1
-            a, b, square, pull = 0, 0, 0.0, 0.0
+            a, b, square, pull, is_special = 0, 0, 0.0, 0.0, True
             # Three sweeps: growing from the front, growing from the back, and single levels.
             for turn in range(3 * size):
                 sweep, count = divmod(turn, size)
@@ -159,10 +163,12 @@ def _price(
                 position = stop - 1 - count if sweep == 1 else begin + count
                 level = order[position]
                 if sweep == 2 or count == 0:
-                    a, b, square, pull = position, position, 0.0, 0.0
+                    a, b, square, pull, is_special = position, position, 0.0, 0.0, True
+                    for k in range(len(set_held)):
+                        set_held[k] = 0.0
                     for g in range(width):
                         set_cross[g], set_reach[g] = 0.0, 0.0
-                        touches[g] = table.shape[factor] == NOMINAL
+                        touches[g], barred[g] = table.shape[factor] == NOMINAL, False
                 if level < n_wide:
                     square += diagonal[level]
                 else:
@@ -177,23 +183,33 @@ def _price(
                     left -= set_cross[g] * set_reach[g]
                 for k in range(table.link_start[level], table.link_start[level + 1]):
                     touches[columns[table.link[k]]] = True
-                whole = b - a == size
+                for k in range(table.apart_start[level], table.apart_start[level + 1]):
+                    barred[columns[table.apart[k]]] = True
+                is_special &= table.special[level]
+                whole, leaves_enough, is_enough = b - a == size, True, True
+                for k in range(len(set_held)):
+                    set_held[k] += table.sizes[level, k]
+                    leaves_enough &= held[source, k] - set_held[k] >= ENOUGH
+                    is_enough &= set_held[k] >= ENOUGH
+                is_inner = table.shape[factor] == ORDERED and begin < a and b < begin + n_ordinary[source]
+                if is_inner or not (whole or leaves_enough):
+                    continue
                 if (whole and not blocks) or (not whole and left <= floor):
                     continue
                 if table.shape[factor] == GRAPH and 1 < b - a < size:
                     continue  # levels that are alike are seldom connected; proposals do this job
 
-                has_special = table.special[table.sequence[last - 1]]
                 for h in range(low, high + 1):
                     if h == high:
-                        if whole:
+                        if whole or not is_enough:
                             continue
                         change = -pull * pull / left
                         gain = limits[factor, 1] - change
                     elif (
                         h == source
                         or parent_of[h] != parent_of[source]
-                        or not (touches[h] or has_special)
+                        or barred[h]
+                        or not (touches[h] or is_special or n_ordinary[h] == 0)
                         or not (blocks or b - a == 1)
                     ):
                         continue
@@ -210,14 +226,10 @@ def _price(
                             gain = -change
                     if not gain > (found[entry[h], 0] if entry[h] >= 0 else 1e-12 * abs(rss) - slack):
                         continue
-                    if table.ruled[factor]:
-                        for k in range(a, b):
-                            trial[order[k]] = h
-                        allowed = admits(table, factor, trial[first:last])
-                        for k in range(a, b):
-                            trial[order[k]] = source
-                        if not allowed:
-                            continue
+                    if table.shape[factor] == GRAPH and not (
+                        whole or can_leave(table, columns, level, seen, queue)
+                    ):
+                        break
                     if entry[h] < 0:
                         entry[h], n_found = n_found, n_found + 1
                     row = found[entry[h]]

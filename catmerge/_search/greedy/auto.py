@@ -5,11 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..._core.candidate import Candidate
+from ..._core.rules import GRAPH
 from .. import budgets
 from ..additive.regroup import regroup
-from ..outcome import Outcome, Step, Trial, best_of
+from ..moves import after, disjoint
+from ..outcome import Outcome, Step, Trial, beats, best_of
 from ..run import Run
 from .joining import all_pairs, cheapest_joins, joins, mend
+from .levels import Levels
 from .neighbours import rearrangements, term_moves
 
 _RESIZES = 3
@@ -44,6 +47,8 @@ def _polish(run: Run, trial: Trial) -> Trial:
         fit_all = bool(run.space.rules) and run.work < budgets.NEW_STARTS
         by_term = term_moves(run, trial, ["drop", "add"], fit_all)
         best = _best(trial, by_term)
+        if best is trial:
+            best = _reassign(run, trial, run.space.in_use(trial.candidate.terms))
         if best is trial and (factors := run.space.in_use(trial.candidate.terms)):
             steps = joins(run, trial, all_pairs(run, trial, factors)) + rearrangements(
                 run, trial, factors, True
@@ -72,10 +77,44 @@ def _shift(run: Run, trial: Trial, factor: int | None) -> Trial:
     """Move single levels of a factor while that helps."""
     assert factor is not None
     while True:
+        trial = _reassign(run, trial, [factor])
         steps = [step for step in rearrangements(run, trial, [factor], True) if step.move.kind == "shift"]
         if (best := _best(trial, steps)) is trial:
             return trial
         trial = best
+
+
+def _reassign(run: Run, trial: Trial, factors: list[int]) -> Trial:
+    """In factors of many levels, move all that would gain at once, while that helps."""
+    for factor in (j for j in factors if run.space.rules[j].n_levels > budgets.MANY_LEVELS):
+        for _ in range(budgets.SWEEPS):
+            model = trial.candidate.regroup({factor: Levels(run, trial, factor).nearest()})
+            if model.key == trial.candidate.key or not beats(other := run.visit(model, trial.fit), trial):
+                break
+            trial = other
+    return trial
+
+
+def _divide(run: Run, trial: Trial, factors: list[int]) -> Trial:
+    """From the coarsest groupings, split every group that it pays to, round after round.
+
+    The last round, which did not pay, is kept: joins may find what splits could not.
+    """
+    space = run.space
+    trial = run.visit(trial.candidate.regroup({j: space.coarse[j] for j in factors}), trial.fit)
+    while True:
+        splits = {j: Levels(run, trial, j).splits() for j in factors}
+        # The factor with most to gain goes first, or one that it is nested in would take its effects.
+        gaining = sorted((j for j in factors if splits[j]), key=lambda j: splits[j][0].change)
+        start = trial
+        for factor in gaining:
+            own = splits[factor] if trial is start else Levels(run, trial, factor).splits()
+            moves = disjoint(move for change, move in own if change <= own[0].change / 4)
+            finer = _reassign(run, run.visit(after(trial.candidate, *moves), trial.fit), [factor])
+            trial = best_of(trial, [finer])
+        if trial is start:
+            finest = disjoint(move for j in gaining[:1] for _, move in splits[j])
+            return _reassign(run, run.visit(after(trial.candidate, *finest), trial.fit), gaining[:1])
 
 
 def _best(trial: Trial, steps: list[Step]) -> Trial:
@@ -90,12 +129,17 @@ def _regroup_any(run: Run, trial: Trial, factors: list[int], effort: float) -> T
 
 
 def _agglomerate(run: Run, best: Trial, factors: list[int]) -> Trial:
-    """Join from the finest groupings all the way down, and keep the best model on the way."""
+    """Join from fine groupings all the way down, and keep the best model on the way."""
 
     def descent(start: Trial) -> Iterator[Step]:
         return cheapest_joins(run, start, lambda trial: all_pairs(run, trial, factors), hasty=True)
 
-    current = run.visit(best.candidate.regroup({j: run.space.largest.labels[j] for j in factors}), best.fit)
+    rules = [run.space.rules[j] for j in factors]
+    if sum(own.n_levels for own in rules) > budgets.MANY_LEVELS and all(own.shape != GRAPH for own in rules):
+        current = _divide(run, best, factors)
+    else:
+        finest = best.candidate.regroup({j: run.space.largest.labels[j] for j in factors})
+        current = run.visit(finest, best.fit)
     for _, following in descent(current):
         best = best_of(best, [current])
         if not current.admissible and following.value > current.value:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from ..._core.arrays import Ints
 from ..._core.candidate import Candidate, members
 from ..._core.feasible import components
 from ..._core.rules import GRAPH, Rules
+from ..._score.glm import GLMScore
+from ..._score.products import expand
 from ..._score.quadratic import solving_cost
 from .. import budgets
 from ..additive.profile import Profile
@@ -20,6 +22,7 @@ from ..moves import NEW, Estimate, Move, after
 from ..outcome import Step, Trial
 from ..run import Run
 from ..trust import at_best
+from .levels import Levels, sort_keys
 from .shortlist import shortlist
 
 _ALL_SPLITS_UP_TO = 5  # levels in a group
@@ -37,16 +40,31 @@ def term_moves(run: Run, current: Trial, kinds: Iterable[str], fit_all: bool = F
     if fit_all or run.score.is_quadratic or len(moves) * run.score.cost(current.fit) < budgets.ALL_TERM_MOVES:
         return [Step(move, run.visit(model, current.fit)) for move, model in moves]
 
-    quadratic, criterion, hopes = run.score.quadratic(current.fit), run.criterion, []
+    design, quadratic, expected = run.score.design, run.score.quadratic(current.fit), []
     for _, model in moves:
-        rank = run.score.rank(model)
-        change = quadratic.reduce(run.score.design.layout(model)).solve().rss - current.fit.deviance
-        value = criterion.value(current.fit.deviance + at_best(change), rank, run.space.n_groups(model))
-        hopes.append(-np.inf if rank == current.fit.rank and model.terms < current.candidate.terms else value)
-    fitted, best = {}, current.value
+        run.tick()
+        solution = quadratic.reduce(layout := design.layout(model)).solve()
+        # Working weights vanish under separation, so a column that adds nothing here may yet add rank.
+        rank = layout.width if solution.kept.all() else run.score.rank(model)
+        expected.append((model, rank, solution.rss - current.fit.deviance, expand(solution.coef, layout)))
+
+    def hope(place: int, reach: float = np.inf) -> float:
+        model, rank, change, _ = expected[place]
+        if rank == current.fit.rank and model.terms < current.candidate.terms:
+            return -np.inf
+        return run.criterion.value(
+            current.fit.deviance + at_best(change, reach), rank, run.space.n_groups(model)
+        )
+
+    hopes, fitted, best = list(map(hope, range(len(moves)))), {}, current.value
     for place in np.argsort(hopes, kind="stable").tolist():
         if hopes[place] > best:
             break
+        # Twice the longest move of a row, since the true fit may go further than the quadratic's.
+        if isinstance(run.score, GLMScore):
+            reach = 2 * np.abs(run.score.predictor(expected[place][3] - current.fit.coef)).max()
+            if hope(place, reach) > best:
+                continue
         fitted[place] = trial = run.visit(moves[place][1], current.fit)
         best = min(best, trial.value) if trial.admissible and trial.fit.rank != current.fit.rank else best
     return [Step(moves[place][0], fitted[place]) for place in sorted(fitted)]
@@ -82,7 +100,7 @@ def rearrangements(run: Run, current: Trial, factors: list[int], shifts: bool, l
             classes[move.factor, move.kind].append(Estimate(change, move))
     for factor in sorted(set(factors) - set(simple)):
         rules = run.space.rules[factor]
-        for move in [*_splits(run, current, factor), *(_shifts(model, factor) if shifts else ())]:
+        for move in _level_moves(run, current, factor, shifts):
             other = after(model, move)
             if rules.admits(other.labels[factor]):
                 run.tick(solving_cost(design, current.fit.rank))
@@ -93,6 +111,26 @@ def rearrangements(run: Run, current: Trial, factors: list[int], shifts: bool, l
     count = sum(map(len, classes.values()))
     ranked = (sorted(estimates, key=lambda estimate: estimate.change) for estimates in classes.values())
     return [option for own in ranked for option in shortlist(run, current, own, count, least)]
+
+
+def _level_moves(run: Run, current: Trial, factor: int, shifts: bool) -> list[Move]:
+    """All splits and shifts or, where there are too many to solve for, the likeliest."""
+    model, rules = current.candidate, run.space.rules[factor]
+    work = rules.n_levels * solving_cost(run.score.design, current.fit.rank)
+    if rules.n_levels <= budgets.MANY_LEVELS and work < budgets.ALL_LEVEL_MOVES:
+        return [*_splits(run, current, factor), *(_shifts(model, factor) if shifts else ())]
+    levels = Levels(run, current, factor)
+
+    def likeliest(moves: Iterable[Move]) -> list[Move]:
+        allowed = (move for move in moves if rules.admits(after(model, move).labels[factor]))
+        return list(islice(allowed, budgets.SCREENED_MOVES))
+
+    splits = (
+        _splits(run, current, factor)
+        if rules.shape == GRAPH
+        else likeliest(move for _, move in levels.splits())
+    )
+    return [*splits, *(likeliest(levels.shifts()) if shifts else ())]
 
 
 def _transfers(run: Run, current: Trial, factors: list[int]) -> Iterator[Estimate]:
@@ -121,11 +159,7 @@ def _splits(run: Run, current: Trial, factor: int) -> Iterator[Move]:
     pulls = np.append(quadratic.gradient(current.fit.coef) / np.maximum(quadratic.squares, 1e-300), 0)[
         columns
     ]
-    keys = (
-        pulls.T[np.argsort(-pulls.std(axis=0))[:4]]
-        if rules.order is None
-        else [np.argsort(rules.table.sequence)]
-    )
+    keys = sort_keys(rules, pulls)
     for source, group in enumerate(members(model.labels[factor])):
         parts: set[frozenset[int]]
         if len(group) <= _ALL_SPLITS_UP_TO:
@@ -133,7 +167,7 @@ def _splits(run: Run, current: Trial, factor: int) -> Iterator[Move]:
                 frozenset(part) for size in range(1, len(group)) for part in combinations(group[1:], size)
             }
         else:
-            parts = {frozenset([level]) for level in group}
+            parts = {frozenset([level]) for level in group if len(group) <= budgets.MANY_LEVELS}
             for key in keys:
                 ranked = group[np.argsort(key[group], kind="stable")]
                 parts |= set(map(frozenset, _cuts(rules, ranked)))
