@@ -84,11 +84,11 @@ class Iterative:
         free: Bools,
         earlier: Iterative | None = None,
     ) -> None:
-        self.free, self.total = free, matrix + penalty
-        rough = penalty + sparse.diags_array(matrix.diagonal())
+        self.free, self.matrix, self.penalty, squares = free, matrix, penalty, matrix.diagonal()
+        rough = penalty + sparse.diags_array(squares)
         self.diagonal = np.where(free, rough.diagonal(), np.inf)[:, None]
         self.linked = np.flatnonzero(free & (np.diff(penalty.indptr) > 1))
-        self.made_for: Floats = np.stack([penalty.diagonal(), matrix.diagonal()])[:, self.linked]
+        self.made_for: Floats = np.stack([penalty.diagonal(), squares])[:, self.linked]
         self.factor: SuperLU | None = None
         if earlier is not None and np.all(
             (self.made_for <= _STALE * earlier.made_for) & (earlier.made_for <= _STALE * self.made_for)
@@ -98,7 +98,7 @@ class Iterative:
             self.factor = factorise(rough[self.linked][:, self.linked])
 
     def _times(self, vectors: Floats) -> Floats:
-        return self.total @ vectors * self.free[:, None]
+        return (self.matrix @ vectors + self.penalty @ vectors) * self.free[:, None]
 
     def _precondition(self, vectors: Floats) -> Floats:
         result = vectors / self.diagonal

@@ -139,6 +139,7 @@ def sparse_products(
     slots = design.slots[layout.columns[design.slots[:, 0]] >= 0]
     columns = layout.columns.astype(np.int32)[slots[:, 0].astype(np.int32) + design.codes[slots[:, 1]].T]
     values, starts = design.values[slots[:, 2]].T, np.arange(design.n_rows + 1) * len(slots)
+    starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts  # or scipy widens every index
     plain, weighted = (
         sparse.csr_array((own.ravel(), columns.ravel(), starts), (design.n_rows, layout.width))
         for own in (values, values * weight[:, None])

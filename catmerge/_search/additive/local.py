@@ -23,7 +23,7 @@ from .profile import Profile, State
 from .proposals import propose
 from .segments import Points, is_long
 from .transfers import Transfer, best_transfers, count_groups
-from .zones import move_borders
+from .zones import contours, is_large_map, move_borders
 
 _SINGLE_TRIES = 8
 _MANY_LEVELS = 500  # past which pricing all moves takes milliseconds
@@ -107,10 +107,9 @@ class LocalSearch:
                 return point
 
     def transfers(self, state: State, slack: float = 0.0) -> list[Transfer]:
-        work = len(state.columns) * (100 + len(state.coef) * (len(state.coef) / 5 + 6))
-        if work > budgets.DEAREST_PRICING:
+        if (work := pricing_cost(state)) > budgets.DEAREST_PRICING:
             return []
-        self.run.tick(40_000 + work + 100 * len(self.profile.table.link))
+        self.run.tick(40_000 + work + 10 * len(self.profile.table.link))
         return best_transfers(self.profile, self.objective, state, slack / self.slope(state))
 
     def descend(self, point: Scored) -> Scored:
@@ -135,7 +134,7 @@ class LocalSearch:
         profile, state = self.profile, point.state
         columns = state.columns.copy()
         for rules, part in zip(profile.rules, profile.parts, strict=True):
-            if rules.shape == GRAPH and rules.n_levels > budgets.MANY_LEVELS:
+            if is_large_map(rules):
                 labels, weight = renumber(columns[part]), profile.weight[part]
                 points = Points(weight, state.coef[columns[part]] + state.gradient[part] / weight)
                 self.run.tick(10 * move_borders(rules.table, points, labels, budgets.SWEEPS))
@@ -154,7 +153,7 @@ class LocalSearch:
     def wander(self, point: Scored, patience: int, budget: float, rng: np.random.Generator) -> None:
         """Kick and descend, until `patience` kicks in a row find nothing better or the budget is spent."""
         limit, idle = self.run.work + budget, 0
-        while idle < patience and self.run.work < limit:
+        while pricing_cost(point.state) < budget and idle < patience and self.run.work < limit:
             record = self.best
             landed = self.descend(self._kick(point.state, rng))
             # Taking slightly worse optima lets several kicks add up to a way out.
@@ -177,7 +176,12 @@ class LocalSearch:
             noisy = Points(weight, plain.mean + noise[part] / np.sqrt(weight * self.slope(state)))
             n_groups = max(1, counts[factor] + rng.integers(-1, 2))
             pieces = None
-            if rules.shape == GRAPH:
+            if is_large_map(rules) and rng.random() < 0.5:
+                pieces, noisy = (
+                    contours(rules, plain.mean, rng.uniform(2, 2 * n_groups + 2), rng.random()),
+                    plain,
+                )
+            elif rules.shape == GRAPH:
                 # Dissolve the groups of the two noisiest levels and one neighbour of theirs.
                 loose = np.isin(own, own[np.argsort(noise[part])[-1:]])
                 border = rules.links[loose[rules.links].sum(axis=1) == 1].ravel()
@@ -195,6 +199,10 @@ class LocalSearch:
         moves = (transfer.move for transfer in self.transfers(landed.state))
         others = [move for move in moves if self._factor_of[move.levels][0] not in kicked]
         return self.load(moved(landed.state.columns, disjoint(others))) if others else landed
+
+
+def pricing_cost(state: State) -> float:
+    return len(state.columns) * (100 + len(state.coef) * (len(state.coef) / 5 + 6))
 
 
 @kernel

@@ -15,6 +15,7 @@ from .local import LocalSearch
 from .profile import Profile
 from .proposals import propose
 from .segments import Points, is_exact
+from .zones import is_large_map
 
 _NEAR_MISS = 2.0  # criterion units by which a quadratic may misjudge a move worth fitting
 _MOST_SIZES = 40
@@ -65,6 +66,8 @@ def _explore(local: LocalSearch, start: Candidate, afresh: bool, effort: float) 
     # Proposals are exact for one factor alone. Local optima come from confounding and from rules.
     coupling = profile.coupling(point.state, unmerged) * local.slope(point.state)
     ruggedness = np.clip(np.sqrt(coupling), 0.08 if all(map(is_exact, profile.rules)) else 0.25, 1)
+    if any(is_large_map(rules) and rules.sizes for rules in profile.rules):
+        ruggedness = 1.0  # zones at their minimum size block one another's borders
     patience = int(
         effort * ruggedness * min(profile.n_levels, profile.n_levels**2 / 60, budgets.MOST_IDLE_RESTARTS)
     )

@@ -21,6 +21,8 @@ from ..moves import NEW, Move
 from .profile import Profile, State
 from .zones import can_leave
 
+_INLAND = 10  # times what a level gains with all else held still, which it may gain with the rest refitted
+
 
 class Transfer(NamedTuple):
     """A priced move. Its levels and groups are numbered across the profile's factors."""
@@ -162,6 +164,16 @@ def _price(
                     continue
                 position = stop - 1 - count if sweep == 1 else begin + count
                 level = order[position]
+                if table.shape[factor] == GRAPH and sweep > 0:
+                    if sweep == 1 and count > 0:
+                        continue
+                    is_inland = table.link_start[level] < table.link_start[level + 1]
+                    for k in range(table.link_start[level], table.link_start[level + 1]):
+                        is_inland &= columns[table.link[k]] == source
+                    # Such a level can only stand alone, and most gain far too little for that.
+                    own = diagonal[level] if level < n_wide else body[level, level - n_wide]
+                    if is_inland and _INLAND * gradient[level] ** 2 < -own * (limits[factor, 1] + slack):
+                        continue
                 if sweep == 2 or count == 0:
                     a, b, square, pull, is_special = position, position, 0.0, 0.0, True
                     for k in range(len(set_held)):

@@ -10,12 +10,24 @@ import heapq
 import numpy as np
 
 from ..._core.arrays import Floats, Ints
+from ..._core.feasible import components
 from ..._core.kernel import kernel
-from ..._core.rules import ENOUGH, RuleTable
+from ..._core.rules import ENOUGH, GRAPH, Rules, RuleTable
 from .. import budgets
 from .segments import Points, merit
 
 _FARTHEST = budgets.DETOUR
+
+
+def is_large_map(rules: Rules) -> bool:
+    return rules.shape == GRAPH and rules.n_levels > budgets.MANY_LEVELS
+
+
+def contours(rules: Rules, mean: Floats, n_bands: float, offset: float) -> Ints:
+    """The connected pieces between evenly spaced contour lines. Good zones often follow such lines."""
+    band = np.floor(offset + n_bands * (mean - mean.min()) / max(np.ptp(mean), 1e-300))
+    ends = band[rules.links]
+    return components(rules.n_levels, rules.links[ends[:, 0] == ends[:, 1]])
 
 
 @kernel
