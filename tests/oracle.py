@@ -124,6 +124,12 @@ def partitions(items):
             yield [[items[0], *rest[i]], *rest[:i], *rest[i + 1 :]]
 
 
+def labellings(n_levels):
+    """Every partition, as each level's group."""
+    for groups in partitions(list(range(n_levels))):
+        yield tuple(next(i for i, own in enumerate(groups) if level in own) for level in range(n_levels))
+
+
 def groupings(data, names):
     """Every joint grouping of some columns."""
     for choice in product(*(partitions(sorted(data[name].unique().tolist())) for name in names)):

@@ -106,7 +106,7 @@ def test_slopes_keep_levels_apart(options):
 
 def test_a_variable_has_one_grouping_however_it_is_spelled(wages):
     expected = step_merge("wage ~ Merge(occupation) + Merge(occupation):age", wages)
-    assert step_merge(smf.ols("wage ~ Merge(occupation) + C(occupation):age", wages)).params.equals(
+    assert step_merge(smf.ols("wage ~ Merge(occupation) + Merge(C(occupation)):age", wages)).params.equals(
         expected.params
     )
 

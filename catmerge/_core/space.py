@@ -5,12 +5,31 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Ints
 from .candidate import Candidate
 from .rules import Rules
+
+
+class Nesting(NamedTuple):
+    """Two groupings of one variable: levels that share a group of `fine` must share one of `coarse`."""
+
+    fine: int
+    coarse: int
+    level: Ints  # of `coarse`, for each level of `fine`
+
+    def above(self, candidate: Candidate) -> Ints:
+        """For each group of `fine`, the group of `coarse` that one of its levels is in."""
+        above = np.zeros(candidate.n_groups[self.fine], np.int64)
+        above[candidate.labels[self.fine]] = candidate.labels[self.coarse][self.level]
+        return above
+
+    def holds(self, candidate: Candidate) -> bool:
+        fine, coarse = candidate.labels[self.fine], candidate.labels[self.coarse]
+        return np.array_equal(self.above(candidate)[fine], coarse[self.level])
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +49,8 @@ class Space:
     coarse: tuple[Ints, ...]  # per factor, an admissible grouping with few groups
     absent: frozenset[int] = frozenset()  # factors that only the scope offers
     detachable: frozenset[int] = frozenset()  # locked main effects that a scope lets come and go whole
+    nestings: tuple[Nesting, ...] = ()
+    gated: frozenset[int] = frozenset()  # factors that a gate holds to their coarse number of groups
 
     @cached_property
     def terms(self) -> frozenset[int]:
@@ -66,8 +87,22 @@ class Space:
         return [j for j, own in enumerate(self.terms_of) if not own.isdisjoint(terms)]
 
     def additive(self, terms: frozenset[int]) -> list[int]:
-        """The factors that appear in these terms as a main effect and nowhere else."""
-        return [j for j, own in enumerate(self.terms_of) if own & terms == {self.main_effect[j]}]
+        """The factors that appear in these terms as a main effect, and bear on no other term."""
+        tied = {own.fine for own in self.nested(terms)}
+        return [
+            j for j, own in enumerate(self.terms_of) if own & terms == {self.main_effect[j]} and j not in tied
+        ]
+
+    def nested(self, terms: frozenset[int]) -> list[Nesting]:
+        """The nestings that bind these terms."""
+        return [own for own in self.nestings if not self.terms_of[own.coarse].isdisjoint(terms)]
+
+    def keeping_nested(self, candidate: Candidate, factor: int, pairs: Ints) -> Ints:
+        """Those pairs of a factor's groups whose joining breaks no nesting."""
+        for own in self.nested(candidate.terms):
+            if own.fine == factor:
+                pairs = pairs[np.equal(*own.above(candidate)[pairs].T)]
+        return pairs
 
     @property
     def is_additive(self) -> bool:

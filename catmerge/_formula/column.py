@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from numbers import Real
 from typing import Any
@@ -52,10 +52,33 @@ def is_categorical(value: Any) -> bool:
     return dtype.kind not in "iufc"
 
 
+def is_cells(value: Any) -> bool:
+    """Whether a value is a tuple of columns."""
+    return isinstance(value, tuple) and bool(value) and all(is_box(own) or np.ndim(own) for own in value)
+
+
+def _crossed(columns: list[Column]) -> tuple[pd.Categorical, str]:
+    """The cells that occur, as tuples in their columns' order, and a name. A gap in any column is missing."""
+    name = ":".join(own.name for own in columns)
+    if len({len(own.codes) for own in columns}) > 1:
+        raise CatmergeError(f"The columns of {name} differ in length. Make each a column of the data.")
+    known = np.flatnonzero(np.all([own.codes >= 0 for own in columns], axis=0))
+    cell = np.zeros(len(known), np.int64)
+    for own in columns:
+        cell = pd.factorize(cell * len(own.levels) + own.codes[known], sort=True)[0]
+    codes, example = np.full(len(columns[0].codes), -1), np.zeros(cell.max(initial=-1) + 1, np.int64)
+    codes[known], example[cell] = cell, known
+    cells = zip(*([own.levels[code] for code in own.codes[example]] for own in columns), strict=True)
+    return pd.Categorical.from_codes(codes, pd.Index(list(cells), dtype=object, tupleize_cols=False)), name
+
+
 def read_column(value: Any) -> Column:
     contrast, given = getattr(value, "contrast", None), None
     if is_box(value):
         value, given = value.data, value.levels
+    if is_cells(value):
+        cells, name = _crossed(list(map(read_column, value)))
+        return replace(read_column(C(cells, contrast, given)), name=name, declared=given is not None)
     if not isinstance(value, pd.Series | pd.Categorical | pd.Index | np.ndarray):
         value = pd.Series(value)
     if value.ndim != 1:

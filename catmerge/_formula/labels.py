@@ -12,6 +12,8 @@ WIDTH = 40
 
 
 def level_text(level: Level) -> str:
+    if isinstance(level, tuple):  # a cell
+        return ":".join(map(level_text, level))
     text = "missing" if level is None else str(level)
     return text if text.isprintable() else repr(text)[1:-1]
 

@@ -6,7 +6,7 @@ import pandas as pd
 from patsy.categorical import C
 
 from ..errors import CatmergeError
-from .column import read_column
+from .column import is_cells, read_column
 from .grouping import Grouping
 from .learning import learn
 from .options import Options
@@ -18,7 +18,8 @@ def Merge(x: Any, groups: Any = None, **rules: Any) -> Any:
     Parameters
     ----------
     x
-        A column, or ``C(column, contrast, levels=...)``.
+        A column, or ``C(column, contrast, levels=...)``. For a tuple of columns, the levels are the
+        cells that occur.
     groups : list of lists, or dict from label to list
         Levels to fuse. Unlisted levels stay alone, and `None` stands for missing values. A search
         may join these groups and never splits them.
@@ -47,6 +48,9 @@ def Merge(x: Any, groups: Any = None, **rules: Any) -> Any:
         to do. A search writes that down as `typical`, and until then it is the base group.
     base : level or "largest"
         The reference group: the one with this level, or with the most exposure.
+    name : str
+        Terms on one variable share a grouping unless their names differ. It is the key in
+        ``selection.groups``.
 
     Examples
     --------
@@ -57,7 +61,8 @@ def Merge(x: Any, groups: Any = None, **rules: Any) -> Any:
     """
     # Patsy lets a term learn its levels only when it is called by a bare name; see _Learner.
     options = Options.of(groups, **rules)
-    if groups is None and options.missing == "drop" and options.base is None and options.bins is None:
+    is_plain = groups is None and options.missing == "drop" and options.base is None and options.bins is None
+    if is_plain and not is_cells(x):
         return C(x)
     if not isinstance(options.bins, list | None):
         raise CatmergeError("To learn its cuts, Merge must be called in a formula by that bare name.")

@@ -34,6 +34,7 @@ class Options:
     bins: Any = None
     typical: Any = None
     within: Any = None  # a column or its name; once evaluated, a dict from each level to its parent
+    name: str | None = None
 
     @classmethod
     def of(cls, groups: Any = None, *surplus: Any, **rules: Any) -> Options:
@@ -60,6 +61,8 @@ class Options:
         check_choice("monotone", self.monotone, ["increasing", "decreasing", "auto", "peak", "valley", None])
         check_choice("missing", self.missing, ["drop", "level", "alone"])
         check_choice("unseen", self.unseen, ["error", "nan", "base", "typical"])
+        if self.name is not None and not (isinstance(self.name, str) and self.name):
+            raise CatmergeError(f"name={self.name!r} must be some text, such as 'slopes'.")
         for name in ("fixed", "ordered"):
             if not isinstance(getattr(self, name), bool | None):
                 raise CatmergeError(

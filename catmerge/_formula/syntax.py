@@ -165,8 +165,21 @@ def data_code(code: str) -> str:
 
 
 def variable_name(code: str) -> str:
-    """What users call a factor: its column, or else its expression."""
-    return _quoted(_tree(data_code(code))) or data_code(code)
+    """What users call a factor: its column, or else its expression. Cells are called `a:b`."""
+    return ":".join(_quoted(node) or ast.unparse(node) for node in _parts(code))
+
+
+def plain_columns(code: str) -> list[str]:
+    """The columns that a categorical factor takes as they are; none if it computes anything."""
+    names = [_quoted(node) or getattr(node, "id", "") for node in _parts(code)]
+    return names if all(names) else []
+
+
+def _parts(code: str) -> list[ast.expr]:
+    node = _tree(data_code(code))
+    return (
+        [_tree(data_code(ast.unparse(own))) for own in node.elts] if isinstance(node, ast.Tuple) else [node]
+    )
 
 
 def in_units(code: str, shift: float, exponent: int) -> str:

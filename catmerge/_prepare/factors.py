@@ -11,7 +11,7 @@ import pandas as pd
 from patsy import PatsyError
 
 from .._formula import syntax
-from .._formula.column import Column, Level, is_box, is_categorical, read_column
+from .._formula.column import Column, Level, is_box, is_categorical, is_cells, read_column
 from .._formula.formula import Factor, as_numbers, raw_value
 from .._formula.grouping import Grouping, parent_of
 from .._formula.learning import is_ordered, learn
@@ -47,6 +47,7 @@ class Categorical:
     grouping: Grouping  # as the formula gives it
     codes: np.ndarray  # each row's group, or -1
     values: Column
+    shared: np.ndarray | None = None  # where a list of models chose together, the label of each group
 
     @classmethod
     def of(
@@ -88,7 +89,12 @@ class Categorical:
 
     @property
     def variable(self) -> str:
-        return self.column.name
+        """What the selection calls it. The data call it `column.name`."""
+        return (self.options and self.options.name) or self.column.name
+
+    @property
+    def has_arguments(self) -> bool:
+        return self.options is not None and bool(self.options.given().keys() - {"name"})
 
     @property
     def is_ordered(self) -> bool:
@@ -120,6 +126,7 @@ def evaluate(code: str, source: Source) -> Evaluated:
         if arguments:
             shown = f"Merge({code}, {arguments})"
             options = raw_value(f"_options({arguments})", env | {"_options": Options.of}, source.frame, shown)
+            name = name if options.name is None else f"{name[:-1]}, name={options.name!r})"
     value = raw_value(code, env, source.frame)
     if options is None and not is_categorical(value):
         values = np.asarray(as_numbers(value), float)
@@ -128,7 +135,9 @@ def evaluate(code: str, source: Source) -> Evaluated:
         return Numeric(code, name, values.reshape(len(values), -1))
     column = replace(read_column(value), name=syntax.variable_name(code))
     _check_length(name, column.codes, source)
-    check_aligned(name, value.data if is_box(value) else value, source.frame)
+    data = value.data if is_box(value) else value
+    for part in data if is_cells(data) else [data]:
+        check_aligned(name, part.data if is_box(part) else part, source.frame)
     if options is None and not is_box(value) and not column.declared:
         _check_not_numbers(column)
     if options is None or options.within is None:
@@ -154,7 +163,7 @@ def _check_not_numbers(column: Column) -> None:
 
 def check_row_by_row(factor: Categorical, source: Source) -> None:
     """Refuse levels that depend on the other rows, as pd.qcut's do: predictions would then vary too."""
-    if syntax.data_code(factor.code) != factor.variable or factor.variable.isidentifier():
+    if syntax.plain_columns(factor.code):
         return
     values, evaluator = factor.values, Factor(factor.code, source.formula.env)
     codes, first_rows = np.unique(values.codes, return_index=True)
@@ -167,8 +176,8 @@ def check_row_by_row(factor: Categorical, source: Source) -> None:
             len(alone.codes) == 1 and alone.observed() != [values.levels[values.codes[row]]]
         ):
             raise CatmergeError(
-                f"The level that {factor.variable} gives a row depends on the other rows, so new data would "
-                "be cut differently. Write Merge(x, bins=...) to cut a number, or make this a column."
+                f"The level that {factor.column.name} gives a row depends on the other rows, so new data "
+                "would be cut differently. Write Merge(x, bins=...) to cut a number, or make this a column."
             )
 
 

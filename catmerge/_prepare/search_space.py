@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import permutations
+
 import numpy as np
 
-from .._core.space import Space
+from .._core.space import Nesting, Space
 from .._families.response import Response
 from .._formula.options import Options
 from ..errors import CatmergeError, RuleError
 from .encode import Coding
+from .factors import Categorical
 from .read_rules import read_rules
 from .terms import Catalogue
 
@@ -47,7 +51,32 @@ def build_space(catalogue: Catalogue, coding: Coding, response: Response, hierar
         (),
         absent,
         detachable,
+        tuple(_nestings(catalogue, coding)) if hierarchy == "strong" else (),
     )
+
+
+def _nestings(catalogue: Catalogue, coding: Coding) -> Iterator[Nesting]:
+    """A grouping that only interactions have is a coarsening of the same variable's main effect's."""
+    searched, terms = catalogue.searched, catalogue.terms
+    merges = {
+        code: own
+        for code in coding.codes
+        if isinstance(own := catalogue.factors[code], Categorical) and own.options is not None
+    }
+    for (fine, main), (coarse, other) in permutations(merges.items(), 2):
+        is_pair = main.column.name == other.column.name and (fine,) in terms and (coarse,) not in terms
+        if not is_pair or {fine, coarse}.isdisjoint(searched):
+            continue
+        level = np.zeros(len(coding.present[fine]), np.int64)
+        level[coding.codes[fine]] = coding.codes[coarse]
+        fits = np.array_equal(level[coding.codes[fine]], coding.codes[coarse])
+        if not fits or fine not in searched or coarse not in searched:
+            cause = "only one of them is fixed" if fits else "their groups, bins or missing values differ"
+            raise RuleError(
+                f"Under strong hierarchy the grouping {other.variable} must be a coarsening of "
+                f"{main.variable}, but {cause}. Make them alike, or pass hierarchy='interactions'."
+            )
+        yield Nesting(searched.index(fine), searched.index(coarse), level)
 
 
 def check_event(event: str | None, catalogue: Catalogue) -> None:

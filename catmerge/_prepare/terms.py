@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -51,28 +51,44 @@ def scope_terms(text: Any, current: list[TermCodes]) -> list[TermCodes]:
     return syntax.parse_scope(text, current)
 
 
-def unify(scope: Scope, factors: dict[str, Evaluated], searching: bool) -> dict[str, str]:
-    """For each factor's code, the one spelling that stands for it, so that a variable has one grouping."""
-    in_model = {code for term in scope.start for code in term}
-    chosen: dict[str, str] = {}
+def unify(scope: Scope, factors: dict[str, Evaluated]) -> dict[str, str]:
+    """For each factor's code, the one spelling that stands for it, so that a name has one grouping."""
     categorical = {code: f for code in scope.codes if isinstance(f := factors[code], Categorical)}
-    for code, factor in sorted(
-        categorical.items(), key=lambda item: not (item[1].options and item[1].options.given())
-    ):
-        if factor.options is not None:
-            first = categorical[chosen.setdefault(factor.variable, code)]
-            if factor.options.given() and factor.options != first.options:
-                raise CatmergeError(
-                    f"{factor.variable} is in two Merge terms with different arguments, but a factor has one "
-                    "grouping. Give the arguments once, or the same in both."
-                )
-    spelling = {code: code for code in scope.codes}
-    for code, factor in categorical.items():
-        merge = chosen.get(factor.variable, code)
-        is_searched = searching and not getattr(categorical[merge].options, "fixed", False)
-        if factor.options is not None or code not in in_model or is_searched:
-            spelling[code] = merge
+    merges = {code: factor for code, factor in categorical.items() if factor.options is not None}
+    chosen: dict[str, str] = {}
+    for code, factor in sorted(merges.items(), key=lambda item: not item[1].has_arguments):
+        first = merges[chosen.setdefault(factor.variable, code)]
+        if factor.column.name != first.column.name:
+            raise CatmergeError(
+                f"{factor.variable!r} names a grouping of {first.column.name} and one of "
+                f"{factor.column.name}. Give each its own name=."
+            )
+        if factor.has_arguments and factor.options != first.options:
+            raise CatmergeError(
+                f"{factor.variable} is in two Merge terms with different arguments, but they share one "
+                "grouping. Give the arguments once, or the same in both, or tell them apart with name=."
+            )
+    spelling = {code: code for code in scope.codes} | {code: chosen[f.variable] for code, f in merges.items()}
+    # A scope may refer to one of the model's main effects by its bare variable.
+    in_model = {code for term in scope.start for code in term}
+    mains = [term[0] for term in scope.start if len(term) == 1 and term[0] in categorical]
+    for code in categorical.keys() - merges.keys() - in_model:
+        if (variable := categorical[code].variable) in chosen:
+            own = sorted((m for m in mains if categorical[m].variable == variable), key=merges.__contains__)
+            spelling[code] = spelling[own[0]] if own else code
     return spelling
+
+
+def _spanned(scope: Scope, factors: dict[str, Evaluated], spelling: dict[str, str]) -> set[str]:
+    """Merge factors whose main effect adds nothing to a plain one, as in `C(g) + dose * Merge(g)`."""
+    categorical = {code: own for code, own in factors.items() if isinstance(own, Categorical)}
+    plain = {own.variable for code, own in categorical.items() if not own.options and (code,) in scope.start}
+    interacting = {spelling[code] for term in scope.start if len(term) > 1 for code in term}
+    return {
+        code
+        for code, own in categorical.items()
+        if own.options and own.column.name in plain and spelling[code] in interacting
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +128,17 @@ class Catalogue:
     def name(self, term: TermCodes) -> str:
         return ":".join(self.factors[code].name for code in term) or "1"
 
+    def repeating(self, terms: list[TermCodes]) -> Iterator[tuple[TermCodes, str]]:
+        """Interactions of factors for which patsy adds a grouping's main effect, though another spans it."""
+        columns = {
+            code: own.column.name for code, own in self.factors.items() if isinstance(own, Categorical)
+        }
+        mains = {columns.get(term[0]) for term in terms if len(term) == 1}
+        for term in (term for term in terms if len(term) == 2 and set(term) <= columns.keys()):
+            for code, other in (term, term[::-1]):
+                if code in self.searched and (code,) not in terms and columns[code] in mains:
+                    yield term, columns[other]
+
     def needs(self, hierarchy: str) -> tuple[frozenset[int], ...]:
         """Per term, the others that divide it: as sets of factors, or if "strong" as products of powers."""
         if hierarchy == "none":
@@ -131,8 +158,11 @@ class Catalogue:
         """A product of powers as a set with k members for x**k, so that subsets are divisors."""
         total: Counter[Any] = Counter()
         for code in term:
+            factor = self.factors[code]  # any grouping of a variable stands for that variable
             total += (
-                Counter([("C", code)]) if isinstance(self.factors[code], Categorical) else syntax.powers(code)
+                Counter([("C", factor.column.name)])
+                if isinstance(factor, Categorical)
+                else syntax.powers(code)
             )
         return frozenset((base, k) for base, power in total.items() for k in range(min(power, 100)))
 
@@ -145,7 +175,9 @@ def catalogue(scope: Scope, factors: dict[str, Evaluated], merging: str) -> Cata
     if merging == "all" and all(factor.options is None for factor in categorical.values()):
         factors |= {code: factor.wrapped() for code, factor in categorical.items()}
         wrapped = list(dict.fromkeys(factor.variable for factor in categorical.values()))
-    spelling = unify(scope, factors, merging != "none")
+    spelling = unify(scope, factors)
+    if merging == "all" and (spanned := {(code,) for code in _spanned(scope, factors, spelling)}):
+        scope = Scope(*([term for term in own if term not in spanned] for own in astuple(scope)))
     numbers: dict[frozenset[str], int] = {}
     terms: list[TermCodes] = []
 

@@ -77,9 +77,12 @@ def _term_noise(reference: Reference) -> list[LevelNoise]:
 def _gated(reference: Reference) -> Space:
     space, passed = reference.space, zip(reference.pooling.effects, reference.denoised.differs, strict=True)
     differing = {factor for own, differs in passed if differs for factor in own.factors}
+    differing |= {own.fine for own in space.nestings if own.coarse in differing}
     # With levels kept apart, the coarse grouping is only one of many, and may not have the fewest groups.
     rules = tuple(
         own if j in differing or "apart" in own.names else replace(own, max_groups=int(coarse.max()) + 1)
         for j, (own, coarse) in enumerate(zip(space.rules, space.coarse, strict=True))
     )
-    return replace(space, rules=rules)
+    return replace(
+        space, rules=rules, gated=frozenset(j for j, own in enumerate(rules) if own is not space.rules[j])
+    )

@@ -39,14 +39,14 @@ def frame_for(prepared: Prepared, codes: set[str], rows: Ints) -> tuple[pd.DataF
         name for factor in prepared.left.values() for name in syntax.names_in(factor.code) if name in frame
     }
     changes = {name: frame[name].where(used) for name in blanked}
-    for factor in factors:
-        if isinstance(factor, Categorical) and factor.variable in frame and factor.variable not in blanked:
-            # A level that only excluded rows have must not become a column.
-            strays = ~np.isin(factor.codes, factor.codes[rows]) & ~used & ~factor.missing
-            if strays.any():
-                changes[factor.variable] = frame[factor.variable].array[
-                    np.where(strays, rows[0], np.arange(len(frame)))
-                ]
+    categorical = [(syntax.plain_columns(f.code), f) for f in factors if isinstance(f, Categorical)]
+    for columns, factor in sorted(categorical, key=lambda own: len(own[0])):
+        # A level that only excluded rows have must not become a column. Changing one column of a cell
+        # could make a new cell, so cells come last and are changed in every excluded row.
+        is_stray = ~np.isin(factor.codes, factor.codes[rows]) & ~factor.missing
+        if (strays := ~used & (is_stray | (len(columns) > 1))).any():
+            for name in set(columns).intersection(frame.columns) - blanked:
+                changes[name] = frame[name].array[np.where(strays, rows[0], np.arange(len(frame)))]
     whole = replace(source, frame=frame.assign(**changes))
     if not all(_is_unchanged(own, whole, rows, rows) for own in prepared.left.values()):
         raise CatmergeError(
@@ -89,15 +89,16 @@ def precoded(
         return frame
     factors = [*prepared.left.values(), *(prepared.catalogue.factors[code] for code in codes)]
     plain = [
-        f for f in factors if isinstance(f, Categorical) and f.variable in frame and not f.values.declared
+        f for f in factors if isinstance(f, Categorical) and f.column.name in frame and not f.values.declared
     ]
     otherwise_used = set().union(
         *(syntax.names_in(f.code) for f in factors if not any(f is own for own in plain))
     )
     frame = frame.copy(deep=False)
-    for column in (f.values for f in plain if f.variable not in otherwise_used):
+    for column in (f.values for f in plain if f.column.name not in otherwise_used):
         own = column.codes if len(rows) == len(column.codes) else column.codes[rows]
         levels = pd.Index(column.levels, dtype=object, tupleize_cols=False)
         coded = pd.Categorical.from_codes(own, levels, validate=False)
-        frame[column.name] = coded if own is column.codes else coded.remove_unused_categories()
+        is_whole = np.bincount(own + 1, minlength=len(levels) + 1)[1:].all()
+        frame[column.name] = coded if is_whole else coded.remove_unused_categories()
     return frame

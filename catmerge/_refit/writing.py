@@ -13,7 +13,7 @@ from patsy import EvalFactor
 from .._core.arrays import Ints
 from .._core.candidate import Candidate
 from .._formula import syntax
-from .._formula.column import literal, literals
+from .._formula.column import literal
 from .._formula.formula import Formula
 from .._formula.options import Options
 from .._formula.syntax import TermCodes
@@ -96,7 +96,7 @@ class Writer:
     def _call(self, code: str, arguments: dict[str, Any]) -> str:
         """The arguments that the fit and its predictions depend on, as text."""
         factor, grouping, *_ = self.chosen[code]
-        groups, keys = list(map(literals, arguments["groups"].values())), ["unseen", "typical", "base"]
+        groups, keys = list(arguments["groups"].values()), ["unseen", "typical", "base", "name"]
         if None not in grouping.index:
             keys.append("missing")
         if grouping.bands is not None:
@@ -148,6 +148,7 @@ class Writer:
                 "ordered": factor.is_ordered if options.neighbors is None else None,
                 "neighbors": options.neighbors,
                 "within": options.within,
+                "name": options.name,
                 "special": list(options.special),
                 "bins": bands and list(bands.cuts),
                 "missing": "level" if None in factor.grouping.index else "drop",
@@ -165,6 +166,8 @@ def _text(value: Any) -> str:
 def _literal(value: Any) -> Any:
     if isinstance(value, dict):
         return {literal(key): _literal(own) for key, own in value.items()}
+    if isinstance(value, tuple) and not any(isinstance(own, dict) for own in value):  # a cell
+        return value if tuple(map(literal, value)) == value else literal(value)
     if isinstance(value, list | tuple):
         return value if set(map(type, value)) <= {str, int} else list(map(_literal, value))
     return literal(value)

@@ -99,7 +99,7 @@ class Run:
                 return False
             if rules.monotone and not rules.in_order(labels, fit.coef[self.effect_span(factor)]):
                 return False
-        return True
+        return all(own.holds(fit.candidate) for own in self.space.nested(fit.candidate.terms))
 
     def _refit_admits(self, fit: Fit) -> bool:
         if self.final is None:

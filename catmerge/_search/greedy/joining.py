@@ -61,7 +61,8 @@ def _in_order(factor: int, groups: list[Ints], pairs: Ints, rise: Floats) -> Ite
 
 
 def all_pairs(run: Run, current: Trial, factors: Iterable[int]) -> dict[int, Ints]:
-    return {j: joinable(run.space.rules[j], current.candidate.labels[j]) for j in factors}
+    space, model = run.space, current.candidate
+    return {j: space.keeping_nested(model, j, joinable(space.rules[j], model.labels[j])) for j in factors}
 
 
 def joins(
@@ -134,7 +135,7 @@ def mend(run: Run, current: Trial) -> Iterator[Step]:
 
 def _mending_pairs(run: Run, current: Trial, factor: int) -> Ints:
     rules, labels = run.space.rules[factor], current.candidate.labels[factor]
-    pairs = joinable(rules, labels)
+    pairs = all_pairs(run, current, [factor])[factor]
     small = np.zeros(labels.max() + 1, np.bool_)
     for shares in rules.sizes.values():
         small |= np.bincount(labels, shares) < ENOUGH
