@@ -85,14 +85,14 @@ def solve(
         thresholds = Thresholds(settings.alpha_enter, settings.alpha_remove, tester)
     tracer = trace and partial(trace, run, tester)
     request = Request(folds, settings.direction or "backward", thresholds, tracer, quick)
-    outcome = _follow(run, METHODS[settings.method].search(run, request), watch)
+    outcome = follow(run, METHODS[settings.method].search(run, request), watch)
     if not outcome.best.admissible:  # stopped early
         outcome = outcome.offer(run.visit(run.space.smallest), "start")
     refusals.check_outcome(run, outcome)
     return Solved(run, outcome, reference)
 
 
-def _follow(run: Run, outcomes: Iterator[Outcome], watch: Watch | None) -> Outcome:
+def follow(run: Run, outcomes: Iterator[Outcome], watch: Watch | None) -> Outcome:
     """The last outcome that a search yields before it ends or is stopped. There is always a first."""
     outcome = next(outcomes)
     run.clock.watcher = None if watch is None else lambda: watch(run, outcome)

@@ -64,6 +64,11 @@ def stability(
         raise CatmergeError(
             "n_resamples must be a whole number, 1 or more, and fraction must lie between 0 and 1."
         )
+    if "n_models" in selection._settings:
+        raise CatmergeError(
+            "stability cannot rerun a search that a list of models shared. Search this model alone first, "
+            "with step_merge(result)."
+        )
     settings = Settings(**selection._settings)
     offer = evaluate_offer(selection._source, None, {}, settings.scope, settings.merging)
     prepared, _ = stage(offer, replace(settings, holdout=None))

@@ -2,14 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
-from .._prepare.prepare import Offer, Prepared, assemble
+from .._prepare.prepare import Offer, Prepared, assemble, evaluate_offer
+from .._prepare.source import read_source
 from .._prepare.split import Splitter
 from .._score.design import rest_of
 from .refusals import check_split
 from .screening import screened, unbuilt_terms
 from .settings import Settings
+
+
+def read_offer(
+    model: Any, data: Any, settings: Settings, arguments: dict[str, Any], namespace: Mapping[str, Any]
+) -> Offer:
+    """A result of step_merge starts again from its original formula."""
+    earlier = getattr(model, "selection", None)
+    if earlier is not None and settings.merging == earlier._settings["merging"] == "all":
+        source, model = earlier._source.refitted_with(data, arguments), None
+    else:
+        source, model = read_source(model, data, arguments)
+    return evaluate_offer(source, model, namespace, settings.scope, settings.merging)
 
 
 def stage(offer: Offer, settings: Settings) -> tuple[Prepared, np.ndarray | None]:

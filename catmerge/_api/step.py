@@ -12,16 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from .._prepare.prepare import evaluate_offer
-from .._prepare.source import read_source
 from .._score.design import rest_of
 from .._search.methods import METHODS
-from ..errors import noting
+from ..errors import CatmergeError, noting
 from .report import report
 from .screening import unbuilt_terms
 from .settings import Settings, read_settings
 from .solve import solve
-from .staging import stage
+from .staging import read_offer, stage
+from .together import select_together
 from .trace import print_step
 from .watch import Watch, interruptible
 
@@ -36,7 +35,8 @@ def step_merge(
     model
         A statsmodels formula model, fitted or not (OLS, WLS, GLM, Logit, Probit, Poisson), or a
         formula. With no `Merge` term, all categorical factors are searched. Given one of its own
-        results, the search starts again from the original formula.
+        results, the search starts again from the original formula. The models in a list
+        share the grouping of each factor that they have in common, and a list of results comes back.
     data : DataFrame
         With a formula. Then `family`, `weights`, `freq_weights`, `var_weights`, `offset`,
         `exposure`, `scale`, `cov_type`, `cov_kwds` and `use_t` are accepted too.
@@ -77,7 +77,8 @@ def step_merge(
     {'g': [['a', 'b'], ['c']]}
     """
     settings, arguments = read_settings("all", "credible", method=method, criterion=criterion, **options)
-    return _select(model, data, settings, arguments, caller_namespace())
+    select = select_together if isinstance(model, list | tuple) else _select
+    return select(model, data, settings, arguments, caller_namespace())
 
 
 def step(
@@ -100,6 +101,8 @@ def step(
     >>> step("y ~ x + z", data=data).selection.formula
     'y ~ x'
     """
+    if isinstance(model, list | tuple):
+        raise CatmergeError("step chooses one model's terms. To share groups among models, use step_merge.")
     if data is None and isinstance(model, str) and hasattr(scope, "columns"):
         data, scope = scope, None  # step(formula, frame), as one writes for step_merge
     settings, arguments = read_settings(
@@ -119,12 +122,7 @@ def _select(
     model: Any, data: Any, settings: Settings, arguments: dict[str, Any], namespace: Mapping[str, Any]
 ) -> Any:
     started, watch = time.perf_counter(), Watch(settings.progress, settings.time_limit)
-    earlier = getattr(model, "selection", None)
-    if earlier is not None and settings.merging == earlier._settings["merging"] == "all":
-        source, model = earlier._source.refitted_with(data, arguments), None
-    else:
-        source, model = read_source(model, data, arguments)
-    offer = evaluate_offer(source, model, namespace, settings.scope, settings.merging)
+    offer = read_offer(model, data, settings, arguments, namespace)
     prepared, choosing = stage(offer, settings)
     problem, held_out = prepared.problem, None
     if choosing is not None:

@@ -48,6 +48,8 @@ def choose_groups(
         if code in catalogue.searched:
             number = catalogue.searched.index(code)
             present, labels = prepared.present[number], candidate.labels[number]
+            if factor.shared is not None:
+                present, labels = _with_absent(factor.shared, present, labels)
         else:
             present = np.unique(factor.codes[prepared.rows])
             labels = np.arange(len(present))
@@ -63,6 +65,13 @@ def choose_groups(
 
 
 Typical = Callable[[str, Chosen], tuple[Level, dict[Level, Level]] | None]  # as a Grouping holds it
+
+
+def _with_absent(shared: Ints, present: Ints, labels: Ints) -> tuple[Ints, Ints]:
+    """A level that only other models have belongs to its shared group, if this model has rows of that."""
+    own = np.full(shared.max() + 2, -1)
+    own[shared[present]] = labels
+    return np.flatnonzero(own[shared] >= 0), own[shared][own[shared] >= 0]
 
 
 def _choose(prepared: Prepared, factor: Categorical, present: Ints, labels: Ints, width: int) -> Chosen:
