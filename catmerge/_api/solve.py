@@ -91,11 +91,11 @@ def solve(
         thresholds = Thresholds(settings.alpha_enter, settings.alpha_remove, tester)
     tracer = trace and partial(trace, run, tester)
     request = Request(folds, settings.direction or "backward", thresholds, tracer, quick)
-    outcome = _follow(run, METHODS[settings.method].search(run, request), watch)
+    outcome = follow(run, METHODS[settings.method].search(run, request), watch)
     is_unfinished = watch is not None and watch.stopped and METHODS[settings.method].is_walk
     if is_unfinished and run.space.rules and outcome.best.fit.rank > _QUICK_REFIT:
         # A walk that is stopped has hardly left the unmerged model, which is poor and slow to refit.
-        rough = _follow(run, auto.search(run), watch).best
+        rough = follow(run, auto.search(run), watch).best
         if rough.admissible and rough.fit.rank < outcome.best.fit.rank:
             outcome = outcome.then(Step(Move("regroup"), rough))
     if not outcome.best.admissible:  # stopped early
@@ -104,7 +104,7 @@ def solve(
     return Solved(run, outcome, reference)
 
 
-def _follow(run: Run, outcomes: Iterator[Outcome], watch: Watch | None) -> Outcome:
+def follow(run: Run, outcomes: Iterator[Outcome], watch: Watch | None) -> Outcome:
     """The last outcome that a search yields before it ends or is stopped. There is always a first."""
     outcome = next(outcomes)
     if watch is not None:
