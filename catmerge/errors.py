@@ -63,10 +63,18 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        package = {"sklearn": "scikit-learn", "plot": "matplotlib", "sql": "sqlglot"}[extra]
+        package = {"sklearn": "scikit-learn", "plot": "matplotlib", "sql": "sqlglot", "dask": "dask"}[extra]
         raise ImportError(
             f"This needs {package}, which is in catmerge's {extra!r} extra. Run: pip install {package}"
         ) from error
+
+
+def needs_rows(what: str) -> UnsupportedModelError:
+    """The error for what cannot be done with a result whose rows were in a Dask frame."""
+    return UnsupportedModelError(
+        f"{what} needs the rows, and a result from a Dask frame holds only their totals by cell. Use "
+        "groups, cuts and rate_table(), or search a sample in memory: data.sample(frac=0.01).compute()."
+    )
 
 
 def check_magnitude(name: str, largest: float) -> None:

@@ -25,6 +25,7 @@ LAYERS = [
     "_prepare",
     "_refit",
     "_result",
+    "_distributed",
     "_api",
     "sklearn",
     "__init__",

@@ -17,6 +17,7 @@ from .._prepare.source import read_source
 from .._score.design import rest_of
 from .._search.methods import METHODS
 from ..errors import noting
+from .partitioned import is_dask, select_on_partitions
 from .report import report
 from .screening import unbuilt_terms
 from .settings import Settings, read_settings
@@ -119,6 +120,8 @@ def _select(
     model: Any, data: Any, settings: Settings, arguments: dict[str, Any], namespace: Mapping[str, Any]
 ) -> Any:
     started, watch = time.perf_counter(), Watch(settings.progress, settings.time_limit)
+    if is_dask(data):
+        return select_on_partitions(model, data, settings, arguments, namespace, watch)
     earlier = getattr(model, "selection", None)
     if earlier is not None and settings.merging == earlier._settings["merging"] == "all":
         source, model = earlier._source.refitted_with(data, arguments), None

@@ -21,7 +21,7 @@ from .._formula import syntax
 from .._formula.formula import Formula
 from .._formula.merge import Merge
 from .._storage.migrations import Record
-from ..errors import CatmergeError, UnsupportedModelError, suggest
+from ..errors import CatmergeError, UnsupportedModelError, needs_rows, suggest
 
 ROW_ARGUMENTS = ("weights", "freq_weights", "var_weights", "offset", "exposure")
 _FIT_ARGUMENTS = ("cov_type", "cov_kwds", "use_t", "scale")
@@ -105,6 +105,8 @@ def read_source(model: Any, data: Any, arguments: dict[str, Any]) -> tuple[Sourc
 def _from_model(model: Any, result: Any) -> Source:
     kind, fitting = kind_of(model), {}
     compat.design_info(model)
+    if getattr(model, "holds_cells", False):
+        raise needs_rows("Another search")
     if model.exog is None:
         raise CatmergeError(REMOVED)
     if result is not None:

@@ -15,8 +15,9 @@ import numpy as np
 from .._core.criterion import Criterion
 from .._core.space import Space
 from .._score.quadratic import QuadraticScore
-from .noise import LevelNoise, level_noise
+from .noise import LevelNoise, level_noise, totals_of
 from .reference import Reference, charge_for
+from .residuals import Term
 
 NAMES = ("credible", "predictive")
 _LEAST_SHARE = 1e-4  # of the reference model's whole gain
@@ -68,9 +69,10 @@ def _term_noise(reference: Reference) -> list[LevelNoise]:
     noise, blocks = reference.noise, reference.design.blocks
     found = [LevelNoise(np.empty(0), np.empty(0), noise.dispersion, noise.df)]
     for term in reference.space.optional if reference.sampling.clusters is not None else ():
-        for value_row in blocks[term].value_rows:
-            cells = reference.cells(blocks[term].code_row, value_row, blocks[term].n_cells)
-            found.append(level_noise(reference.sampling, noise, cells))
+        block = blocks[term]
+        terms = [Term(block.code_row, value_row, block.n_cells) for value_row in block.value_rows]
+        for totals in totals_of(reference.summed, terms):
+            found.append(level_noise(reference.sampling, noise, reference.summed, totals))
     return found
 
 

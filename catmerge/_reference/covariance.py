@@ -19,7 +19,6 @@ from .._core.candidate import Candidate, Fit
 from .._score.contract import Score
 from .._score.design import Layout
 from .._score.products import expand
-from .._score.rows import cross_products
 from .priors import GROUND
 from .reference import Reference
 from .solver import solver_of, springs, square_matrix
@@ -44,8 +43,7 @@ def adjusted(reference: Reference, fit: Fit, to_params: Floats, is_same_rows: bo
     if noise.is_proportional:
         covariance = noise.dispersion * influence.T @ determined
     else:
-        design = reference.design
-        meat = cross_products(design, design.whole, noise.variance, noise.variance, 0.0)
+        meat = reference.summed(lambda rows: rows.products(noise.variance(rows)))
         covariance = influence.T @ (square_matrix(meat, pooling) @ influence)
     rest = (wanted - determined) * smooth.free[:, None]
     if np.abs(rest).max(initial=0) > 1e-3 * np.abs(wanted).max(initial=0):

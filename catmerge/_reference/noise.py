@@ -4,18 +4,21 @@ A row's variance is its working weight times `a + b * size`, where its size is i
 that are precisions give b = 0, and sampling weights a = 0; the data say which. Each level then gets the
 larger of that and its own sandwich variance, over rows or clusters, wherever levels differ in spread.
 Variances are ratios of sums: a mean of ratios explodes when some exposures are tiny.
+
+The functions that take `Residuals` give sums over those rows. All others see nothing but such sums.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
 
 from .._core.arrays import Floats, Ints
-from .._score.design import Design
+from .residuals import Cells, Residuals, Summed, Term
 
 _SURPRISE = 0.01  # the p-value at which a family's own variance, or equal spread, is given up
 _LEAST_DF = 5  # from which a variance may overrule the family's
@@ -23,7 +26,10 @@ _LEAST_DF = 5  # from which a variance may overrule the family's
 
 @dataclass(frozen=True, eq=False)
 class Sampling:
-    """What the model says about its rows' variances."""
+    """What the model says about its rows' variances.
+
+    Where the rows are in partitions, the arrays here are empty, and only say that those have such.
+    """
 
     copies: Floats | None  # how many identical rows each stands for
     size: Floats | None  # prior weights, where they vary
@@ -40,10 +46,17 @@ class Sampling:
 
 
 class Noise(NamedTuple):
-    variance: Floats  # of each row's weighted residual
-    dispersion: float  # their sum over the sum of the weights
+    dispersion: float  # the sum of the rows' variances over the sum of their weights
     df: float  # infinite if it was not estimated
     is_proportional: bool  # to the weights
+    line: tuple[float, float, float] | None = None  # a, b and a floor, where the rows' sizes may matter
+
+    def variance(self, rows: Residuals) -> Floats:
+        """Of each row's weighted residual."""
+        if self.line is None or rows.size is None:
+            return rows.weight * self.dispersion
+        a, b, floor = self.line
+        return rows.weight * np.maximum(a + b * rows.size, floor)
 
 
 class LevelNoise(NamedTuple):
@@ -53,126 +66,169 @@ class LevelNoise(NamedTuple):
     pooled_df: float
 
 
-class Cells(NamedTuple):
-    """Rows' residuals and weights along one numeric column, and each row's cell."""
+class Totals(NamedTuple):
+    """A term's cells, over all rows."""
 
-    cell: Ints
-    weight: Floats
-    residual: Floats
-    square: Floats | float  # of the numeric column
+    term: Term
     held: Floats  # the weight of each cell
+    pull: Floats  # the sum of its residuals
 
-    @classmethod
-    def of(
-        cls, design: Design, code_row: int, value_row: int, n_cells: int, weight: Floats, residual: Floats
-    ) -> Cells:
-        cell, square = design.codes[code_row].astype(np.int64), 1.0
-        if value_row:
-            square, residual = design.values[value_row] ** 2, residual * design.values[value_row]
-            weight = weight * square
-        return cls(cell, weight, residual, square, np.maximum(np.bincount(cell, weight, n_cells), 1e-300))
-
-    def total(self, values: Floats | None) -> Floats:
-        return np.asarray(np.bincount(self.cell, values, len(self.held)), float)
-
-    def centred(self) -> tuple[Floats, Floats]:
+    def centred(self, cells: Cells) -> tuple[Floats, Floats]:
         """Each row's share in its cell, and its residual once the cell's effect is fitted."""
-        share = self.weight / self.held[self.cell]
-        return share, self.residual - share * self.total(self.residual)[self.cell]
-
-    def expected(self, variance: Floats, share: Floats, copies: Floats | None) -> Floats:
-        """What those residuals' squares should be, for independent rows with these variances."""
-        own = share if copies is None else share / copies
-        return variance * (1 - 2 * own) + own * share * self.total(variance)[self.cell]
+        share = cells.weight / self.held[cells.cell]
+        return share, cells.residual - share * self.pull[cells.cell]
 
 
-def rough_dispersion(sampling: Sampling, weight: Floats, residual: Floats, n_parameters: float) -> float:
+def totals_of(summed: Summed, terms: list[Term]) -> list[Totals]:
+    def sums(rows: Residuals) -> list[tuple[Floats, Floats]]:
+        return [(own.total(own.weight), own.total(own.residual)) for own in map(rows.cells, terms)]
+
+    found = zip(terms, summed(sums), strict=True)
+    return [Totals(term, np.maximum(held, 1e-300), pull) for term, (held, pull) in found]
+
+
+def _expected(variance: Floats, in_cell: Floats, share: Floats, copies: Floats | None) -> Floats:
+    """What centred residuals' squares should be, for independent rows. `in_cell` sums their variances."""
+    own = share if copies is None else share / copies
+    return variance * (1 - 2 * own) + own * share * in_cell
+
+
+def rough_dispersion(sampling: Sampling, summed: Summed, n_parameters: float) -> float:
     if sampling.expected is not None:
         return sampling.expected
-    squares = residual @ (residual if sampling.copies is None else residual / sampling.copies)
+
+    def sums(rows: Residuals) -> tuple[float, float]:
+        residual = rows.residual
+        return float(
+            residual @ (residual if rows.copies is None else residual / rows.copies)
+        ), rows.weight.sum()
+
+    squares, weight = summed(sums)
     spare = max(1 - n_parameters / sampling.n_obs, 0.01)
-    return max(float(squares / weight.sum() / spare), sampling.floor)
+    return max(float(squares / weight / spare), sampling.floor)
 
 
-def row_noise(sampling: Sampling, cells: Cells, others: float) -> Noise:
+def row_noise(sampling: Sampling, summed: Summed, totals: Totals, others: float) -> Noise:
     """From residuals within the cells of a categorical term, beside which `others` parameters were fitted."""
-    weight, size, expected = cells.weight, sampling.size, sampling.expected
-    within = sampling.n_obs - len(cells.held)
+    expected, within = sampling.expected, sampling.n_obs - len(totals.held)
     df = within - others
-    if sampling.is_binary and size is not None:
-        return Noise(weight * size, float(weight @ size / weight.sum()), np.inf, False)
+
+    def along(a: float, b: float, floor: float, df: float) -> Noise:
+        noise = Noise(np.nan, df, b == 0, (a, b, floor))
+        variance = summed(lambda rows: noise.variance(rows).sum())
+        return noise._replace(dispersion=float(variance / totals.held.sum()))
+
+    if sampling.is_binary and sampling.size is not None:
+        return along(0.0, 1.0, 0.0, np.inf)
     if expected is not None and (sampling.is_certain or df < _LEAST_DF):
-        return Noise(weight * expected, expected, np.inf, True)
+        return Noise(expected, np.inf, True)
 
-    share, residual = cells.centred()
-    squares = residual**2 * (within / max(df, 0.5)) / (1 if sampling.copies is None else sampling.copies)
-    plain = cells.expected(weight, share, sampling.copies)
-    a, b = float(squares.sum() / max(plain.sum(), 1e-300)), 0.0
-    if expected is not None and not _is_surprising(sampling, plain, a / expected, df / within):
-        return Noise(weight * expected, expected, np.inf, True)
-    if size is None:
-        return Noise(weight * (a := max(a, sampling.floor)), a, max(df, 1), True)
+    sized = None
+    if sampling.size is not None:
+        sized = summed(partial(_sized_weights, totals.term))
+    moments, scatter = summed(partial(_moments, totals, sized))
+    moments[-1] *= within / max(df, 0.5)
+    a, b = float(moments[-1, 0] / max(moments[0, 0], 1e-300)), 0.0
+    if expected is not None:
+        worth = df / within * 2 * moments[0, 0] ** 2 / scatter
+        if not _is_surprising(sampling, a / expected, worth):
+            return Noise(expected, np.inf, True)
+    if sized is None:
+        return Noise(max(a, sampling.floor), max(df, 1), True)
 
-    sized = cells.expected(weight * size, share, sampling.copies)
-    moments = np.array([[own.sum(), own @ (1 / size)] for own in (plain, sized, squares)])
     mixed = np.linalg.lstsq(moments[:2].T, moments[2], rcond=None)[0]
     if mixed[1] > 0:
-        a, b = mixed if mixed[0] > 0 else (0.0, squares @ (1 / size) / moments[1, 1])
-    variance = weight * np.maximum(a + b * size, sampling.floor)
-    return Noise(variance, float(variance.sum() / weight.sum()), max(df, 1), b == 0)
+        a, b = mixed if mixed[0] > 0 else (0.0, moments[2, 1] / moments[1, 1])
+    return along(a, b, sampling.floor, max(df, 1))
 
 
-def _is_surprising(sampling: Sampling, expected: Floats, ratio: float, spare: float) -> bool:
+def _sized_weights(term: Term, rows: Residuals) -> Floats:
+    assert rows.size is not None
+    return rows.cells(term).total(rows.weight * rows.size)
+
+
+def _moments(totals: Totals, sized: Floats | None, rows: Residuals) -> tuple[Floats, float]:
+    """Squares as expected from a = 1, then from b = 1 if sizes vary, and last as observed.
+
+    Each is summed plainly and, if sizes vary, over them. Also gives the variance of the plain sum of counts.
+    """
+    cells, copies = rows.cells(totals.term), 1 if rows.copies is None else rows.copies
+    share, residual = totals.centred(cells)
+    plain = _expected(cells.weight, totals.held[cells.cell], share, rows.copies)
+    squares, scatter = residual**2 / copies, float(np.sum(2 * plain**2 / copies + plain))
+    if sized is None or rows.size is None:
+        return np.array([[plain.sum()], [squares.sum()]]), scatter
+    by_size = _expected(cells.weight * rows.size, sized[cells.cell], share, rows.copies)
+    return np.array([[own.sum(), own @ (1 / rows.size)] for own in (plain, by_size, squares)]), scatter
+
+
+def _is_surprising(sampling: Sampling, ratio: float, df: float) -> bool:
     """Whether counts vary more than their family says; or, if weights may have rescaled them, less."""
-    copies = 1 if sampling.copies is None else sampling.copies
-    df = spare * 2 * expected.sum() ** 2 / np.sum(2 * expected**2 / copies + expected)
     p = chdtrc(df, df * ratio)
     return bool(p < _SURPRISE or (sampling.is_weighted and p > 1 - _SURPRISE))
 
 
-def level_noise(sampling: Sampling, noise: Noise, cells: Cells) -> LevelNoise:
+def level_noise(sampling: Sampling, noise: Noise, summed: Summed, totals: Totals) -> LevelNoise:
     """The dispersion of each level's difference from the rest."""
-    n_levels, part = len(cells.held), cells.held / cells.held.sum() * (len(cells.held) > 1)
+    term, held, _ = totals
+    n_levels, part = len(held), held / held.sum() * (len(held) > 1)
 
     def contrasted(own: Floats, with_rest: Floats, rest: float) -> Floats:
         return np.maximum(own - 2 * part * with_rest + part**2 * rest, 0)
 
-    variance = noise.variance * cells.square
-    base = np.full(n_levels, noise.dispersion)
+    base, varied = np.full(n_levels, noise.dispersion), noise.dispersion * held
     if not noise.is_proportional:
-        own = cells.total(variance)
-        base = contrasted(own, own, own.sum()) / np.maximum(cells.held * (1 - part), 1e-300) + 1e-300
-    found = LevelNoise(base, np.full(n_levels, noise.df), _mean(base, cells.held), noise.df)
+        varied = summed(lambda rows: (cells := rows.cells(term)).total(noise.variance(rows) * cells.square))
+        base = contrasted(varied, varied, varied.sum()) / np.maximum(held * (1 - part), 1e-300) + 1e-300
+    found = LevelNoise(base, np.full(n_levels, noise.df), _mean(base, held), noise.df)
     if sampling.clusters is None and noise.df == np.inf:
         return found
 
-    for clusters in [None] if sampling.clusters is None else sampling.clusters:
-        units, copies, own_variance = cells, sampling.copies, variance
-        if clusters is not None:
-            keys, unit = np.unique(clusters * n_levels + cells.cell, return_inverse=True)
-            weight, residual, own_variance = (
-                np.asarray(np.bincount(unit, own), float) for own in (cells.weight, cells.residual, variance)
-            )
-            units, copies = Cells(keys % n_levels, weight, residual, 1.0, cells.held), None
-        share, residual = units.centred()
-        times = 1 if copies is None else copies
-        counts = units.total(copies)
-        observed = units.total(residual**2 / times)
-        expected = np.maximum(units.total(units.expected(own_variance, share, copies)), 0)
-        with_rest, rest = observed, observed.sum()
-        if clusters is not None:  # what a cluster adds to all of its levels cancels in their differences
-            by_cluster = np.bincount(keys // n_levels, residual)
-            with_rest, rest = units.total(residual * by_cluster[keys // n_levels]), by_cluster @ by_cluster
+    for way in [None] if sampling.clusters is None else range(len(sampling.clusters)):
+        counts, observed, with_rest, rest, expected, squared = summed(
+            partial(_unit_sums, noise, totals, varied, way)
+        )
+        expected = np.maximum(expected, 0)
         # Unequal units are worth fewer degrees of freedom than their number.
-        worth = units.total(own_variance) ** 2 / np.maximum(units.total(own_variance**2 / times), 1e-300)
-        df = worth * (1 - 1 / np.maximum(counts, 1))
+        df = varied**2 / np.maximum(squared, 1e-300) * (1 - 1 / np.maximum(counts, 1))
         floor = 1e-12 * expected.sum() + 1e-300
         ratio = contrasted(observed, with_rest, rest) / (
             contrasted(expected, expected, expected.sum()) + floor
         )
-        other = _moderated(base, cells.held, ratio, df, noise.df, clusters is not None)
-        found = other if clusters is None or other.pooled >= found.pooled else found
+        other = _moderated(base, held, ratio, df, noise.df, way is not None)
+        found = other if way is None or other.pooled >= found.pooled else found
     return found
+
+
+def _unit_sums(
+    noise: Noise, totals: Totals, varied: Floats, way: int | None, rows: Residuals
+) -> tuple[Floats, Floats, Floats, float, Floats, Floats]:
+    """By level, over its rows or else its clusters in one `way` of clustering.
+
+    Their number; their residuals' squares, products with all levels' and those levels' own squares;
+    the squares expected; and their variances squared.
+    """
+    units, copies, n_levels = rows.cells(totals.term), rows.copies, len(totals.held)
+    variance, cluster = noise.variance(rows) * units.square, None
+    if way is not None and rows.clusters is not None:
+        keys, unit = np.unique(rows.clusters[way] * n_levels + units.cell, return_inverse=True)
+        weight, residual, variance = (
+            np.asarray(np.bincount(unit, own), float) for own in (units.weight, units.residual, variance)
+        )
+        units, copies, cluster = (
+            Cells(keys % n_levels, weight, residual, 1.0, n_levels),
+            None,
+            keys // n_levels,
+        )
+    share, residual = totals.centred(units)
+    times = 1 if copies is None else copies
+    observed = units.total(residual**2 / times)
+    with_rest, rest = observed, observed.sum()
+    if cluster is not None:  # what a cluster adds to all of its levels cancels in their differences
+        by_cluster = np.bincount(cluster, residual)
+        with_rest, rest = units.total(residual * by_cluster[cluster]), by_cluster @ by_cluster
+    expected = units.total(_expected(variance, varied[units.cell], share, copies))
+    return units.total(copies), observed, with_rest, rest, expected, units.total(variance**2 / times)
 
 
 def _moderated(

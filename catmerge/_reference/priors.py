@@ -112,7 +112,7 @@ def pooling_of(design: Design, space: Space) -> Pooling:
         if rules is None or rules.shape == NOMINAL or not len(rules.links):
             priors.append((*_grounded(own.columns), owner))
             continue
-        sizes = np.bincount(design.codes[own.code_row], minlength=rules.n_levels)
+        sizes = design.sizes(own.term)
         linked = np.unique(rules.links)
         anchors.append(anchor := own.columns[linked[sizes[linked].argmax()]])
         rank = len(linked) - len(np.unique(components(rules.n_levels, rules.links)[linked]))

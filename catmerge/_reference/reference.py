@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -13,12 +14,13 @@ from .._core.arrays import Bools, Floats, Ints
 from .._core.rules import NOMINAL, ORDERED
 from .._core.space import Space
 from .._score.contract import RowScore
+from .._score.products import CrossProducts
 from .._score.quadratic import QuadraticScore
-from .._score.rows import cross_products
 from .gate import Evidence, p_value
 from .mixture import Posterior, denoise, pull_in
-from .noise import Cells, Sampling, level_noise, rough_dispersion, row_noise
+from .noise import Sampling, level_noise, rough_dispersion, row_noise, totals_of
 from .priors import Effects, pooling_of
+from .residuals import Residuals, Summed, Term
 from .screen import screened_terms
 from .smooth import Smooth, fit_smooth
 from .solver import Factorised, Matrix, solver_of
@@ -41,7 +43,16 @@ class Denoised(NamedTuple):
 
 
 class Reference:
-    def __init__(self, score: RowScore, space: Space, sampling: Sampling, alpha: float) -> None:
+    def __init__(
+        self,
+        score: RowScore,
+        space: Space,
+        sampling: Sampling,
+        alpha: float,
+        around: Callable[[Floats], Summed] | None = None,
+    ) -> None:
+        """`around` gives sums over the rows at some coefficients, where the score does not hold them."""
+        self._around = around or partial(_in_memory, score, sampling)
         self.score, self.space, self.sampling, self.alpha = score, space, sampling, alpha
         design = self.design = score.design
         pooling = self.pooling = pooling_of(design, space)
@@ -52,21 +63,23 @@ class Reference:
         fit = partial(fit_smooth, score, pooling, free, sampling=sampling)
         self._measure(fit(self._rough_dispersions))
         measured = np.array([self.level_noise[owner].pooled for owner in pooling.owners])
-        assumed = rough_dispersion(sampling, self.weight, self.residual, self.smooth.n_parameters)
+        assumed = rough_dispersion(sampling, self.summed, self.smooth.n_parameters)
         if np.any(np.abs(np.log(measured / assumed)) > 0.2):
             self._measure(fit(lambda coef, n_parameters: measured, near=self.smooth))
 
     def _rough_dispersions(self, coef: Floats, n_parameters: float) -> Floats:
         dispersion = self.sampling.expected or rough_dispersion(
-            self.sampling, *self.score.residuals(coef), n_parameters
+            self.sampling, self._around(coef), n_parameters
         )
         return np.full(len(self.pooling.ranks), dispersion)
 
     def _measure(self, smooth: Smooth) -> None:
         """Take a fit, and measure the noise around it."""
         self.smooth, effects = smooth, self.pooling.effects
-        self.weight, self.residual = self.score.residuals(self.pooling.on_design(smooth.coef))
-        cells = [self.cells(own.code_row, own.value_row, len(own.columns)) for own in effects]
+        self.summed = self._around(self.pooling.on_design(smooth.coef))
+        cells = totals_of(
+            self.summed, [Term(own.code_row, own.value_row, len(own.columns)) for own in effects]
+        )
         # The purest residuals are within the finest cells that still leave some to spare.
         usable = [
             i for i, own in enumerate(effects) if not own.value_row and len(own.columns) < self.sampling.n_obs
@@ -76,15 +89,12 @@ class Reference:
             finest = max(usable, key=lambda i: (len(effects[i].columns), self._edf(i)))
             within, others = cells[finest], max(others - self._edf(finest), 0)
         if not usable or len(within.held) + others > self.sampling.n_obs - 1:
-            within, others = self.cells(0, 0, 1), smooth.n_parameters - 1
-        self.noise = row_noise(self.sampling, within, others)
-        self.level_noise = [level_noise(self.sampling, self.noise, own) for own in cells]
+            within, others = totals_of(self.summed, [Term(0, 0, 1)])[0], smooth.n_parameters - 1
+        self.noise = row_noise(self.sampling, self.summed, within, others)
+        self.level_noise = [level_noise(self.sampling, self.noise, self.summed, own) for own in cells]
 
     def _edf(self, number: int) -> float:
         return float(self.smooth.edf[self.pooling.owners == number].sum())
-
-    def cells(self, code_row: int, value_row: int, n_cells: int) -> Cells:
-        return Cells.of(self.design, code_row, value_row, n_cells, self.weight, self.residual)
 
     @cached_property
     def smooth_coef(self) -> Floats:
@@ -199,21 +209,26 @@ class Reference:
             raw[columns] -= change * (1 - np.sqrt(np.minimum(noise.pooled / noise.dispersion, 1)))
         return self.pooling.on_design(raw)
 
-    def weights_for(self, coef: Floats) -> Floats:
-        """A row weighs the more of what it does at these coefficients and in the smooth fit.
-
-        Either alone would let a level with very few, or very many, events be fused at too low a price.
-        """
-        if self.score.is_quadratic or coef is self.smooth_coef:
-            return self.weight
-        return np.fmax(self.weight, np.minimum(self.score.residuals(coef)[0], 4 * self.weight))
-
     def aimed_at(self, coef: Floats) -> QuadraticScore:
         """The score whose deviance is the weighted squared distance from these coefficients."""
         products, design = self.smooth.products, self.design
         if self.score.is_separable and not self.score.is_quadratic:
-            products = cross_products(design, design.whole, self.weights_for(coef), self.residual, 0.0)
+            products = self.summed(partial(_products_for, None if coef is self.smooth_coef else coef))
         return QuadraticScore(design, products.aimed_at(coef))
+
+
+def _in_memory(score: RowScore, sampling: Sampling, coef: Floats) -> Summed:
+    return Residuals(score, *score.residuals(coef), sampling.copies, sampling.size, sampling.clusters).summed
+
+
+def _products_for(coef: Floats | None, rows: Residuals) -> CrossProducts:
+    """A row weighs the more of what it does in the smooth fit and at any other coefficients.
+
+    Either alone would let a level with very few, or very many, events be fused at too low a price.
+    """
+    if coef is None:
+        return rows.products(rows.weight)
+    return rows.products(np.fmax(rows.weight, np.minimum(rows.score.residuals(coef)[0], 4 * rows.weight)))
 
 
 def _uncoupled(block: Floats, root: Floats) -> tuple[Floats, Floats]:

@@ -18,7 +18,7 @@ from .._prepare.source import REMOVED, Source, as_frame
 from .._storage import stored
 from .._storage.document import write_document
 from .._storage.migrations import Record
-from ..errors import CatmergeError, UnsupportedModelError, check_choice
+from ..errors import CatmergeError, UnsupportedModelError, check_choice, needs_rows
 from . import plots, printing, rates, sql
 from .export import document_of
 from .level_plot import plot_levels
@@ -117,6 +117,7 @@ class Selection(Summary):
         if self._levels is None:
             from .levels import estimate_levels  # it fits models, which loading a result should not need
 
+            self._check_has_rows("table() or plot()")
             assert self._rows is not None
             self._levels = estimate_levels(self._rows, self._factors, self.inference != "conditional")
         return self._levels
@@ -138,9 +139,14 @@ class Selection(Summary):
 
     @property
     def _source(self) -> Source:
+        self._check_has_rows("Another search")
         if self._rows is None:
             raise CatmergeError(REMOVED)
         return self._rows.source
+
+    def _check_has_rows(self, what: str) -> None:
+        if self._settings.get("partitioned"):
+            raise needs_rows(what)
 
     def plot(self, factor: str | None = None, ax: Any = None) -> Any:
         """Each level's estimates, coloured by group, with the group's effect and the level's size.
@@ -216,6 +222,7 @@ class Selection(Summary):
                 f"scorecard and validate are for linear models and GLMs, not {self.kind}."
             )
         if self._population is None:
+            self._check_has_rows("scorecard() or validate()")
             assert self._rows is not None
             self._population = population_of(self._effects, self._rows)
         return self._population

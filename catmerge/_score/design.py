@@ -154,6 +154,10 @@ class Design:
             self.width * (self.width - self.n_wide), 3 * self.n_rows * len(self.slots) ** 2 + self.width
         )
 
+    def sizes(self, term: int) -> Ints:
+        """How many rows each of a term's cells has."""
+        return np.bincount(self.codes[self.blocks[term].code_row], minlength=self.blocks[term].n_cells)
+
     def take(self, rows: Ints) -> Design:
         return Design(
             self.blocks, self.codes.take(rows, axis=1), self.values.take(rows, axis=1), self.is_dense

@@ -27,12 +27,15 @@ class GLMScore:
         self._varied, flat = likelihood.starts()
         self._unit = cross_products(design, design.whole, np.ones(design.n_rows), flat, 0.0)
         self._flat_deviance, weight, _ = likelihood.evaluate(flat)
-        # The last term is the rounding of the deviance, which is all there is where a constant fits exactly.
-        self._tolerance = 1e-8 * min(1.0, abs(self._flat_deviance) / design.n_rows)
-        self._tolerance += 1e-14 * abs(self._flat_deviance) + 1e-15 * np.nansum(weight * flat**2)
+        self._set_tolerance(np.nansum(weight * flat**2))
         self._cached: tuple[Fit | None, CrossProducts] = (None, self._unit)
         self._flat = flat[0]
         self._cold: CrossProducts | None = None
+
+    def _set_tolerance(self, size: float) -> None:
+        # The last term is the rounding of the deviance, which is all there is where a constant fits exactly.
+        self._tolerance = 1e-8 * min(1.0, abs(self._flat_deviance) / self.design.n_rows)
+        self._tolerance += 1e-14 * abs(self._flat_deviance) + 1e-15 * size
 
     def fit(self, candidate: Candidate, near: Fit | None = None) -> Fit:
         layout = self.design.layout(candidate)
@@ -61,7 +64,7 @@ class GLMScore:
         expected, length = np.inf, 1.0
         most = _MOST_STEPS if fits_densely(layout.n_wide, layout.width) else _FEW_STEPS
         for _ in range(most if np.isfinite(deviance) else 0):
-            newton = cross_products(self.design, layout, weight, score, 0.0).solve(usable)
+            newton = self._newton(layout, weight, score).solve(usable)
             step, before, expected = expand(newton.coef, layout), expected, -newton.rss
             if expected <= self._tolerance:
                 return deviance - expected, coef + step, True, bool(np.abs(step).max(initial=0) > 0.05)
@@ -75,6 +78,9 @@ class GLMScore:
                     return deviance, coef, False, False
             coef, (deviance, weight, score) = coef + length * step, trial
         return deviance, coef, False, False
+
+    def _newton(self, layout: Layout, weight: Floats, score: Floats) -> CrossProducts:
+        return cross_products(self.design, layout, weight, score, 0.0)
 
     def _evaluate(self, coef: Floats) -> tuple[float, Floats, Floats]:
         return self.likelihood.evaluate(predict(self.design, coef))

@@ -25,6 +25,7 @@ from scipy import stats
 import cliffs
 import defaults
 import heldout
+import partitions
 import peers
 import workloads
 from catmerge import add1, drop1, stability, step, step_merge
@@ -410,6 +411,7 @@ SECTIONS = [
     *defaults.SECTIONS,
     *heldout.SECTIONS,
     *cliffs.SECTIONS,
+    *partitions.SECTIONS,
 ]
 
 if __name__ == "__main__":

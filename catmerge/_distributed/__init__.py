@@ -1,0 +1,1 @@
+"""Searching rows that lie in the partitions of a Dask frame."""
