@@ -15,6 +15,7 @@ import numpy as np
 from .._score.design import rest_of
 from .._search.methods import METHODS
 from ..errors import CatmergeError, noting
+from .partitioned import is_dask, select_on_partitions
 from .report import report
 from .screening import unbuilt_terms
 from .settings import Settings, read_settings
@@ -122,6 +123,8 @@ def _select(
     model: Any, data: Any, settings: Settings, arguments: dict[str, Any], namespace: Mapping[str, Any]
 ) -> Any:
     started, watch = time.perf_counter(), Watch(settings.progress, settings.time_limit)
+    if is_dask(data):
+        return select_on_partitions(model, data, settings, arguments, namespace, watch)
     offer = read_offer(model, data, settings, arguments, namespace)
     prepared, choosing = stage(offer, settings)
     problem, held_out = prepared.problem, None

@@ -18,7 +18,7 @@ from .._prepare.source import REMOVED, Source, as_frame
 from .._storage import stored
 from .._storage.document import write_document
 from .._storage.migrations import Record
-from ..errors import CatmergeError, UnsupportedModelError, check_choice
+from ..errors import CatmergeError, UnsupportedModelError, check_choice, needs_rows
 from . import plots, printing, rates, sql
 from .export import document_of
 from .interactions import interaction_curves
@@ -157,6 +157,8 @@ class Selection(Summary):
 
     @property
     def _kept_rows(self) -> Rows:
+        if self._settings.get("partitioned"):
+            raise needs_rows("This")
         if self._rows is None:
             raise CatmergeError(REMOVED)
         return self._rows
