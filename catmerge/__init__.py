@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ._result.stability import Stability
     from ._result.validation import Validation
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CatmergeError",
     "CatmergeWarning",

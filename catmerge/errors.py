@@ -69,14 +69,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
         ) from error
 
 
-def needs_rows(what: str) -> UnsupportedModelError:
-    """The error for what cannot be done with a result whose rows were in a Dask frame."""
-    return UnsupportedModelError(
-        f"{what} needs the rows, and a result from a Dask frame holds only their totals by cell. Use "
-        "groups, cuts and rate_table(), or search a sample in memory: data.sample(frac=0.01).compute()."
-    )
-
-
 def check_magnitude(name: str, largest: float) -> None:
     """Refuse numbers whose squares and their sums would overflow or vanish."""
     if largest and not 1e-100 < largest < 1e100:

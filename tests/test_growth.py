@@ -72,6 +72,7 @@ def test_pruned_cuts_equal_plain_ones(n, poisson, least, growth):
 def test_zones_meet_the_rules_and_know_which_places_can_leave(seed):
     rng = np.random.default_rng(seed)
     sizes, apart = {"min_rows": rng.uniform(0.1, 0.3, 144)}, np.array([[14, 129]])
+    sizes["min_rows"][apart] = 1  # or the greedy joins may hem one in
     rules = Rules(144, edges=lattice(12), sizes=sizes, apart=apart)
     labels = propose(rules, Points(np.ones(144), rng.normal(size=144)), np.arange(144.0), lambda work: None)
     assert labels is not None

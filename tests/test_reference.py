@@ -77,7 +77,8 @@ def test_the_optimum_is_that_of_enumeration(kind, right, criterion):
     model = oracle.build(kind, oracle.wrap(right, "ab"), data)
     run, reference = started(model, criterion)
     coef = reference.target if criterion == "credible" else reference.smooth_coef
-    data["aim"], weight = predict(reference.design, coef), reference.weights_for(coef)
+    smooth, aimed = (reference.score.residuals(own)[0] for own in (reference.smooth_coef, coef))
+    data["aim"], weight = predict(reference.design, coef), aimed.clip(smooth, 4 * smooth)
     values = []
     for groups in oracle.groupings(data, "ab"):
         fit = smf.wls(f"aim ~ {right}", oracle.recoded(data, groups), weights=weight).fit()

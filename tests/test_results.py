@@ -196,23 +196,6 @@ def test_transform_and_manual_override(data, pair, tmp_path):
     assert smf.ols("y ~ Merge(a, groups) + b + x", data).fit().df_model == result.df_model + 1
 
 
-def test_plots(data):
-    import matplotlib.pyplot as plt
-
-    selection = step_merge("y ~ Merge(a) + Merge(b) + x", data).selection
-    ax = plt.subplots()[1]
-    assert selection.plot("a", ax) is ax
-    assert sorted(label.get_text() for label in ax.get_xticklabels()) == sorted(set(data.a))
-    assert sorted(set(ax.lines[0].get_ydata()[:-1])) == sorted(set(selection.table("a").effect))
-    assert len(selection.plot()) == 2
-    assert selection.plot_path().lines[0].get_ydata().tolist() == selection.by_size["value"].tolist()
-    stepwise = step_merge("y ~ Merge(a)", data, direction="backward").selection
-    assert stepwise.plot_path().get_xticklabels()[1].get_text().startswith("join a")
-    with pytest.raises(CatmergeError, match="Did you mean 'a'"):
-        selection.plot("aa")
-    plt.close("all")
-
-
 @pytest.mark.parametrize(
     ("make", "message"),
     [

@@ -34,22 +34,29 @@ def step_merge(
     Parameters
     ----------
     model
-        A statsmodels formula model, fitted or not (OLS, WLS, GLM, Logit, Probit, Poisson), or a
-        formula. With no `Merge` term, all categorical factors are searched. Given one of its own
-        results, the search starts again from the original formula. The models in a list
-        share the grouping of each factor that they have in common, and a list of results comes back.
-    data : DataFrame
+        A statsmodels formula model, fitted or not, or a formula. With no `Merge` term, all categorical
+        factors are searched. Given one of its own results, the search starts again from the original
+        formula. The models in a list share the grouping of each factor that they have in common, and a
+        list of results comes back.
+    data : DataFrame, of pandas or Dask
         With a formula. Then `family`, `weights`, `freq_weights`, `var_weights`, `offset`,
         `exposure`, `scale`, `cov_type`, `cov_kwds` and `use_t` are accepted too.
     method : {"auto", "exhaustive", "ordered", "stepwise", "lasso", "ordered-lasso"}
-    criterion : {"ebic", "bic", "aic", "aicc", "cp", "adjr2", "press", "pvalue"}
-        By default the extended BIC, which rarely invents groups. For prediction, prefer "aic".
+    criterion : {"credible", "predictive", "ebic", "bic", "aic", "aicc", "cp", "adjr2", "press", "pvalue"}
+        By default the simplest grouping that stays close to the reference model, in which every
+        level has its own, partly pooled effect. "predictive" keeps more groups, and implies `shrink`.
+    alpha : float, default 0.05
+        For "credible": the most often that a factor of pure noise may be split.
+    shrink : bool
+        The coefficients and their covariance are the reference model's, projected onto the groups.
+    inference : {"adjusted", "conditional"}
+        Standard errors that allow for the search, or the textbook ones of the chosen model.
     direction : {"backward", "forward", "both"}
         Implies ``method="stepwise"``.
     k : float
         A penalty per parameter, in place of `criterion`.
     gamma : float, default 0.75
-        The weight of the extended BIC's charge for the number of groupings.
+        The weight of the charge for the number of groupings in "ebic", which it implies.
     alpha_enter, alpha_remove : float, default 0.05 and 0.10
         The thresholds of ``criterion="pvalue"``.
     scope : str or dict

@@ -1,8 +1,16 @@
 """A coupled likelihood around some linear predictors."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from .arrays import Floats
+
+
+class Columns(NamedTuple):
+    """The design of one predictor."""
+
+    dense: Floats  # (rows, columns)
+    weighted: Callable[[Floats], Floats]  # X'WX from the rows' weights, by way of the integer codes
 
 
 class Expansion(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from .._core.arrays import Floats, Ints
-from .._core.expansion import Expansion
+from .._core.expansion import Columns, Expansion
 from ..errors import CatmergeError
 from . import compat
 from .coupled import Coupled
@@ -52,26 +52,26 @@ class MultinomialLikelihood:
 
     def __init__(self, response: Response) -> None:
         classes, counts = np.unique(response.y, return_counts=True)
-        self.is_class = response.y[:, None] == classes[1:]
+        self.is_class = 1.0 * (response.y[:, None] == classes[1:])
         self.n_predictors, self.n_obs = len(classes) - 1, response.n_obs
         self.n_informative, self.level = (
             min(self.n_obs, 2.0 * counts[1:].sum()),
             np.log(counts[1:] / counts[0]),
         )
 
-    def expand(self, eta: Floats, exog: Floats | None) -> Expansion:
+    def expand(self, eta: Floats, exog: Columns | None) -> Expansion:
         odds = np.exp(eta := np.minimum(eta, 300))
-        total = 1 + odds.sum(axis=1)
+        total = 1 + odds @ np.ones(self.n_predictors)
         chance, curvature = odds / total[:, None], None
         if exog is not None:
             blocks = {
-                (c, d): exog.T @ ((chance[:, c] * ((c == d) - chance[:, d]))[:, None] * exog)
+                (c, d): exog.weighted(chance[:, c] * ((c == d) - chance[:, d]))
                 for c in range(self.n_predictors)
                 for d in range(c + 1)
             }
             order = range(self.n_predictors)
             curvature = np.block([[blocks[max(c, d), min(c, d)] for d in order] for c in order])
-        deviance = 2 * (np.log(total).sum() - eta[self.is_class].sum())
+        deviance = 2 * (np.log(total).sum() - np.vdot(eta, self.is_class))
         return Expansion(
             float(deviance), chance[:, 0] * (1 - chance[:, 0]), self.is_class - chance, curvature, np.empty(0)
         )
@@ -124,7 +124,7 @@ class OrdinalLikelihood:
         information[[0, 1], [0, 1]] -= signs * (above - below) / 2e-5 / chance
         return float(np.log(chance).sum()), slopes, information
 
-    def expand(self, eta: Floats, exog: Floats | None) -> Expansion:
+    def expand(self, eta: Floats, exog: Columns | None) -> Expansion:
         eta = eta[:, 0] + self.offset
         thresholds = self.start * np.sqrt(1 + eta.var() / self.distr.var()) + eta.mean()
         loglike, slopes, information = self._at(eta, thresholds)
@@ -143,9 +143,7 @@ class OrdinalLikelihood:
             thresholds, (loglike, slopes, information) = thresholds + step, trial
         weight, curvature = information.sum(axis=(0, 1)), None
         if exog is not None:
-            cross = by_row.sum(axis=0).T @ exog
-            curvature = (
-                exog.T @ (weight[:, None] * exog) - cross.T @ np.linalg.lstsq(own, cross, rcond=None)[0]
-            )
+            cross = by_row.sum(axis=0).T @ exog.dense
+            curvature = exog.weighted(weight) - cross.T @ np.linalg.lstsq(own, cross, rcond=None)[0]
         others = np.append(thresholds[0], np.log(np.maximum(np.diff(thresholds), 1e-300)))
         return Expansion(-2 * loglike, weight, -slopes.sum(axis=0)[:, None], curvature, others)

@@ -15,7 +15,7 @@ from scipy import sparse
 from statsmodels.genmod import families
 
 from .._core.arrays import Floats
-from .._core.expansion import Expansion
+from .._core.expansion import Columns, Expansion
 from ..errors import CatmergeError
 from .coupled import Coupled
 from .fitting import Fitting
@@ -95,7 +95,7 @@ class PartialLikelihood:
         sums = np.cumsum((self.changes @ values)[:0:-1], axis=0)[::-1]
         return sums - self.taken[:, None] * (self.tied @ values)[self.tie] if self.taken.any() else sums
 
-    def expand(self, eta: Floats, exog: Floats | None) -> Expansion:
+    def expand(self, eta: Floats, exog: Columns | None) -> Expansion:
         eta = eta[:, 0] + self.offset
         risk = np.exp(eta := eta - eta.max())
         totals = np.maximum(self._risk_sums(risk[:, None])[:, 0], 1e-300)
@@ -105,7 +105,7 @@ class PartialLikelihood:
         )
         curvature = None
         if exog is not None:
-            means = self._risk_sums(risk[:, None] * exog) / totals[:, None]
-            curvature = exog.T @ (expected[:, None] * exog) - means.T @ means
+            means = self._risk_sums(risk[:, None] * exog.dense) / totals[:, None]
+            curvature = exog.weighted(expected) - means.T @ means
         deviance = 2 * (np.log(totals).sum() - eta[self.status].sum())
         return Expansion(float(deviance), expected, (self.status - expected)[:, None], curvature, np.empty(0))

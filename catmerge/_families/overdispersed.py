@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import digamma, gammaln, polygamma
 
 from .._core.arrays import Floats
-from .._core.expansion import Expansion
+from .._core.expansion import Columns, Expansion
 from ..errors import UnsupportedModelError
 from .coupled import Coupled
 from .kind import Arguments
@@ -60,7 +60,7 @@ class CountLikelihood:
                 break
         return shape
 
-    def expand(self, eta: Floats, exog: Floats | None) -> Expansion:
+    def expand(self, eta: Floats, exog: Columns | None) -> Expansion:
         y, eta = self.y, np.minimum(eta[:, 0] + self.offset, 100)
         shape = self._shape(mean := np.exp(eta))
         growth = 1 + mean / shape
@@ -71,7 +71,7 @@ class CountLikelihood:
             - (y + shape) @ np.log1p(mean / shape)
         )
         weight = mean / growth
-        curvature = None if exog is None else exog.T @ (weight[:, None] * exog)
+        curvature = None if exog is None else exog.weighted(weight)
         return Expansion(
             float(-2 * loglike), weight, ((y - mean) / growth)[:, None], curvature, np.array([1 / shape])
         )

@@ -3,16 +3,21 @@
 from typing import Any
 
 import pandas as pd
+from formulaic.utils.stateful_transforms import stateful_transform
 from patsy.categorical import C
 
 from ..errors import CatmergeError
 from .column import is_cells, read_column
 from .grouping import Grouping
+from .in_formulaic import recoded
 from .learning import learn
 from .options import Options
 
 
-def Merge(x: Any, groups: Any = None, **rules: Any) -> Any:
+@stateful_transform
+def Merge(
+    x: Any, groups: Any = None, *, _state: Any = None, _spec: Any = None, _context: Any = None, **rules: Any
+) -> Any:
     """A categorical term whose levels `step_merge` may fuse. By itself it fits as ``C(x)`` does.
 
     Parameters
@@ -51,6 +56,8 @@ def Merge(x: Any, groups: Any = None, **rules: Any) -> Any:
     name : str
         Terms on one variable share a grouping unless their names differ. It is the key in
         ``selection.groups``.
+    _state, _spec, _context
+        Passed by formulaic, in whose formulas given groups and cuts work too.
 
     Examples
     --------
@@ -59,6 +66,8 @@ def Merge(x: Any, groups: Any = None, **rules: Any) -> Any:
     >>> design.design_info.column_names
     ['Intercept', "Merge(g, [['b', 'c']])[T.b+c]"]
     """
+    if _context is not None:  # only formulaic passes one
+        return recoded(x, groups, rules, _state, _spec)
     # Patsy lets a term learn its levels only when it is called by a bare name; see _Learner.
     options = Options.of(groups, **rules)
     is_plain = groups is None and options.missing == "drop" and options.base is None and options.bins is None

@@ -21,7 +21,7 @@ from .._formula import syntax
 from .._formula.formula import Formula
 from .._formula.merge import Merge
 from .._storage.migrations import Record
-from ..errors import CatmergeError, UnsupportedModelError, needs_rows, suggest
+from ..errors import CatmergeError, UnsupportedModelError, suggest
 
 ROW_ARGUMENTS = ("weights", "freq_weights", "var_weights", "offset", "exposure")
 _FIT_ARGUMENTS = ("cov_type", "cov_kwds", "use_t", "scale")
@@ -106,7 +106,7 @@ def _from_model(model: Any, result: Any) -> Source:
     kind, fitting = kind_of(model), {}
     compat.design_info(model)
     if getattr(model, "holds_cells", False):
-        raise needs_rows("Another search")
+        raise UnsupportedModelError(ONLY_CELLS)
     if model.exog is None:
         raise CatmergeError(REMOVED)
     if result is not None:
@@ -136,6 +136,10 @@ def _from_model(model: Any, result: Any) -> Source:
     )
 
 
+ONLY_CELLS = (
+    "This needs the rows, and a result from a Dask frame holds only their totals by cell. Use groups, cuts "
+    "and rate_table(), or search a sample in memory: data.sample(frac=0.01).compute()."
+)
 REMOVED = "This model's rows were removed by remove_data(). Fit it again."
 EDITED = (
     "The model no longer matches its data frame in {}. The frame was edited after the model was built, "

@@ -72,9 +72,9 @@ def plot_path(selection: Summary, path: pd.DataFrame, by_size: pd.DataFrame, ax:
             name_ticks(ax.xaxis, path["move"].tolist(), 28)
     else:
         points, chosen = by_size["value"], path["n_params"].iloc[-1]
-        # The smallest model is always tried, and is often so bad that it would flatten all the rest.
-        if len(points) > 4 and points.index[1] - points.index[0] > 1 and chosen != points.index[0]:
-            points = points.iloc[1:]
+        # The smallest models are often so bad that they would flatten all the rest.
+        excess, place = (points - selection.value).abs(), points.index.searchsorted(chosen)
+        points = points[excess <= 3 * excess.iloc[max(place - 1, 0) : place + 3].max()]
         ax.set_xlabel("parameters")
         ax.locator_params(axis="x", integer=True)
     ax.plot(points.index, points, marker="o", markersize=4 if len(points) <= 60 else 2, color=COLOURS[0])

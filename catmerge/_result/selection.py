@@ -14,11 +14,11 @@ from .._families import compat
 from .._families.kinds import KINDS
 from .._formula.column import read_column
 from .._formula.formula import raw_value
-from .._prepare.source import REMOVED, Source, as_frame
+from .._prepare.source import ONLY_CELLS, REMOVED, Source, as_frame
 from .._storage import stored
 from .._storage.document import write_document
 from .._storage.migrations import Record
-from ..errors import CatmergeError, UnsupportedModelError, check_choice, needs_rows
+from ..errors import CatmergeError, UnsupportedModelError, check_choice
 from . import plots, printing, rates, sql
 from .export import document_of
 from .interactions import interaction_curves
@@ -158,7 +158,7 @@ class Selection(Summary):
     @property
     def _kept_rows(self) -> Rows:
         if self._settings.get("partitioned"):
-            raise needs_rows("This")
+            raise UnsupportedModelError(ONLY_CELLS)
         if self._rows is None:
             raise CatmergeError(REMOVED)
         return self._rows

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 import pandas as pd
 
-from .._storage import stored
+from .._storage import migrated, stored
 from .._storage.migrations import Record
 from ..errors import check_choice
 from .plots import plot_terms, plot_together
@@ -33,7 +33,7 @@ class Stability:
     together: dict[str, pd.DataFrame]
     terms: pd.Series
     n_groups: pd.DataFrame
-    groups: dict[str, list[int]] = field(default_factory=dict)  # version 1 did not keep them
+    groups: dict[str, list[int]]
 
     def plot(self, factor: str | None = None, ax: Any = None, *, terms: bool = False) -> Any:
         """A heat map of `together` with the chosen groups outlined, or with `terms` a bar for each term.
@@ -57,6 +57,10 @@ class Stability:
 
     def __reduce__(self) -> tuple:
         return stored("stability", {own.name: getattr(self, own.name) for own in fields(self)})
+
+    def __setstate__(self, state: Record) -> None:
+        """Only version 1 was pickled as a bare state."""
+        vars(self).update(migrated("stability", 1, state))
 
     @classmethod
     def from_record(cls, record: Record) -> Stability:

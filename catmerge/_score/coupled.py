@@ -15,11 +15,12 @@ from scipy.special import kl_div
 
 from .._core.arrays import Floats, Ints
 from .._core.candidate import Candidate, Fit
-from .._core.expansion import Expansion
+from .._core.expansion import Columns, Expansion
 from .design import Design
 from .gram import Gram
 from .products import expand
 from .quadratic import QuadraticScore
+from .rows import cross_products, predict
 
 MOST_DENSE_COLUMNS, MOST_DENSE_CELLS = 2000, 200_000_000  # of the design: columns, and those times rows
 _MOST_NEWTON_STEPS = 60
@@ -33,7 +34,7 @@ class CoupledLikelihood(Protocol):
     is_convex: bool
     is_like_poisson: bool  # in how a level's deviance grows; else either way may be the slow one
 
-    def expand(self, eta: Floats, exog: Floats | None) -> Expansion: ...
+    def expand(self, eta: Floats, exog: Columns | None) -> Expansion: ...
 
 
 def with_predictors(design: Design, count: int) -> Design:
@@ -72,6 +73,8 @@ class CoupledScore:
         self.likelihood = make(None)
         self.is_convex, count = self.likelihood.is_convex, self.likelihood.n_predictors
         self._exog = dense_columns(design, count)
+        blocks = [replace(own, value_rows=own.value_rows[::count]) for own in design.blocks]
+        self._one = Design(blocks, design.codes, design.values, is_dense=True)
         self._places = np.argsort(predictor_of(design, count), kind="stable").reshape(count, -1)
         self._cached: tuple[Fit | None, Gram] = (None, self.expansion(self.start()))
         self._flat = self._cached[1]
@@ -84,7 +87,7 @@ class CoupledScore:
         return coef
 
     def predictor(self, coef: Floats) -> Floats:
-        return self._exog @ coef[self._places].T
+        return np.column_stack([predict(self._one, own) for own in coef[self._places]])
 
     def deviance(self, coef: Floats) -> float:
         with np.errstate(all="ignore"):
@@ -94,8 +97,12 @@ class CoupledScore:
         found = self.likelihood.expand(self.predictor(coef), None)
         return found.weight, found.score[:, 0]
 
+    def _weighted(self, weight: Floats) -> Floats:
+        return cross_products(self._one, self._one.whole, weight, weight, 0.0).matrix()
+
     def expansion(self, coef: Floats) -> Gram:
-        deviance, weight, score, curvature, _ = self.likelihood.expand(self.predictor(coef), self._exog)
+        columns = Columns(self._exog, self._weighted)
+        deviance, weight, score, curvature, _ = self.likelihood.expand(self.predictor(coef), columns)
         assert curvature is not None
         if not self._has_constant:
             held = weight @ self._exog

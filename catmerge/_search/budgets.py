@@ -17,6 +17,7 @@ MANY_LEVELS = 100  # in interactions; past this, pricing all pairs of levels or 
 SCREENED_MOVES = 8  # of each kind, priced exactly; held-still prices seldom rank the best one lower
 DETOUR = 200  # levels searched for a way round one that leaves its zone; longer ways are rare and dear
 SWEEPS = 100  # of all levels to better groups; borders settle in tens, and this only ends a creep
+FLANKS = 1e8  # for a size on each side of the best, which only by_size and its plot show
 
 # Proofs.
 QUICK_PROOF = 5e7  # for method="auto": about what the rest of a small call takes

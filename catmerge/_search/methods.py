@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from . import budgets, lasso
+from .additive.regroup import flanks
 from .exact import single, subsets
 from .exact.prove import prove
 from .greedy import auto
@@ -56,6 +57,9 @@ def _optimise(run: Run, request: Request, budget: float) -> Iterator[Outcome]:
         if budget == np.inf or not request.quick:
             with run.clock.proving():
                 found = yield from prove(run, found, budget, every_size)
+    if run.space.is_additive and run.space.rules and found.best.admissible and not request.quick:
+        for trial in flanks(run, found.best):
+            yield (found := found.offer(trial, "regroup"))
     yield from _finish(run, found)
 
 

@@ -79,5 +79,6 @@ def _merger_1(record: Record) -> Record:
 MIGRATIONS: dict[tuple[str, int], Callable[[Record], Record]] = {
     ("formula", 1): _formula_1,
     ("selection", 1): _selection_1,
+    ("stability", 1): lambda record: record | {"groups": {}},
     ("merger", 1): _merger_1,
 }

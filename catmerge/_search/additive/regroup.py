@@ -11,7 +11,7 @@ from ..moves import moved
 from ..outcome import Trial, beats, best_of
 from ..run import Run
 from ..trust import leeway
-from .local import LocalSearch
+from .local import LocalSearch, pricing_cost
 from .profile import Profile
 from .proposals import propose
 from .segments import Points, is_exact
@@ -53,6 +53,25 @@ def regroup(run: Run, trial: Trial, factors: list[int], effort: float = 1.0) -> 
                     break
         else:
             return trial
+
+
+def flanks(run: Run, trial: Trial) -> Iterator[Trial]:
+    """The best joins and splits from an additive model, where nothing of their size has been tried."""
+    reach = 2 if run.score.is_quadratic else 1
+    lacking = [step for step in range(-reach, reach + 1) if trial.fit.rank + step not in run.by_size]
+    if not lacking or run.score.cost(trial.fit) * len(lacking) > budgets.FLANKS:
+        return
+    local = _search_at(run, trial.fit, run.space.additive(trial.candidate.terms))
+    start = local.load(local.profile.columns_of(trial.candidate)).state
+    for kind, sign in (("join", -1), ("split", 1)):
+        state = start
+        for step in range(sign, sign * (max(sign * own for own in lacking) + 1), sign):
+            priced = local.transfers(state, np.inf) if pricing_cost(state) < budgets.FLANKS / 4 else []
+            if not (moves := [own.move for own in priced if own.move.kind == kind]):
+                break
+            state = local.load(moved(state.columns, moves[:1])).state
+            if step in lacking:
+                yield run.visit(local.profile.candidate_of(state.columns), trial.fit)
 
 
 def _explore(local: LocalSearch, start: Candidate, afresh: bool, effort: float) -> None:
