@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import oracle
 import scenarios
 from catmerge import step, step_merge
 from catmerge._api.watch import Watch
 from catmerge._core.rules import Rules
+from catmerge._prepare import problem
 from catmerge._reference import smooth
+from catmerge._refit import converge
 from catmerge._search import budgets
 from catmerge._search.additive import local
 from catmerge._search.additive.proposals import propose
@@ -152,3 +155,35 @@ def test_a_stopped_walk_returns_a_small_model():
     assert time.process_time() - started < 2.5
     assert result.selection.stopped == "time limit"
     assert 4 <= len(result.params) < 30
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "kind", ["poisson", "binomial", "binomial-proportion", "cloglog", "gamma-log", "tweedie"]
+)
+def test_collapsed_rows_give_the_same_search(kind, monkeypatch):
+    data = oracle.simulate(1, rows=2500).assign(x=lambda d: d.x.round())
+    model, collapse, found = oracle.build(kind, "Merge(a) + Merge(b) + x", data), problem._collapsed, []
+    monkeypatch.setattr(problem, "_collapsed", lambda *given: found.append(collapse(*given)) or found[-1])
+    collapsed = [step_merge(model, criterion=name) for name in ("bic", "credible")]
+    assert found[0][0].n_rows == len(data.drop_duplicates(["a", "b", "x"]))
+    monkeypatch.setattr(problem, "_collapsed", lambda *given: None)
+    for result in collapsed:
+        plain = step_merge(model, criterion=result.selection.criterion)
+        assert result.selection.groups == plain.selection.groups
+        assert result.selection.value == pytest.approx(plain.selection.value, rel=1e-6)
+        np.testing.assert_allclose(result.bse, plain.bse, rtol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"cov_type": "HC3"}, {"use_t": False}])
+def test_least_squares_from_cross_products_is_statsmodels_own(data, options, monkeypatch):
+    plain = step_merge("y ~ Merge(a) + x", data, **options)
+    monkeypatch.setattr(converge, "_LARGE", 0)
+    monkeypatch.setattr(type(plain.model), "fit", None)
+    quick = step_merge("y ~ Merge(a) + x", data, **options)
+    assert (
+        type(quick._results) is type(plain._results) and vars(quick.model).keys() == vars(plain.model).keys()
+    )
+    assert vars(quick._results).keys() == vars(plain._results).keys()
+    for name in ("params", "bse", "pvalues", "HC1_se", "llf", "rsquared_adj", "condition_number", "df_model"):
+        np.testing.assert_allclose(getattr(quick, name), getattr(plain, name), rtol=1e-9)

@@ -1,10 +1,4 @@
-"""The chosen model's cells, which are all that statsmodels is given.
-
-Rows that share every group share a predictor, so their weighted mean, with their total weight, has the
-same score and information as they have. An offset goes in first: a linear model's is subtracted, and
-under a log link with variance mean ** p, a row with exposure e is one with response y / e and its weight
-times e ** (2 - p).
-"""
+"""The chosen model's cells, which are all that statsmodels is given."""
 
 from __future__ import annotations
 
@@ -16,6 +10,7 @@ import pandas as pd
 
 from .._core.arrays import Floats, Ints
 from .._core.candidate import Candidate
+from .._families.cells import cells_of, without_offset
 from .._families.fitting import Fitting
 from .._families.glm_kinds import LeastSquares
 from .._families.kinds import KINDS
@@ -25,7 +20,6 @@ from .._score.design import Design
 from ..errors import CatmergeError
 from .figures import restating
 from .part import Part
-from .plan import variance_power
 from .problem import PartitionedProblem
 from .sketch import factors_by_row
 
@@ -93,13 +87,7 @@ def _taken(factor: Categorical, rows: Ints) -> Categorical:
 
 
 def _table(labels: list[Ints], most: int, part: Part) -> Table:
-    response = part.response
-    y, weight = response.y, response.prior
-    if response.offset is not None and response.is_linear:
-        y = y - response.offset
-    elif response.offset is not None:
-        exposure = np.exp(response.offset)
-        y, weight = y / exposure, weight * exposure ** (2 - (variance_power(response.family) or 0))
+    response, (y, weight) = part.response, without_offset(part.response)
     groups = np.array([own.astype(np.int32)[codes] for own, codes in zip(labels, part.codes, strict=True)])
     return _collapsed(groups, np.array([response.frequency, weight, weight * y]), most)
 
@@ -109,18 +97,10 @@ def _joined(most: int, one: Table, other: Table) -> Table:
 
 
 def _collapsed(groups: Ints, sums: Floats, most: int) -> Table:
-    key, span = np.zeros(groups.shape[1], np.int64), 1
-    for own in groups:
-        if span > 2**40:  # lest the keys overflow
-            key, span = pd.factorize(key, sort=True)[0], len(key)
-        size = int(own.max()) + 1
-        key, span = key * size + own, span * size
-    cell, found = pd.factorize(key, sort=True)
-    if len(found) > most:
+    cell, example = cells_of(groups, groups.shape[1])
+    if len(example) > most:
         raise CatmergeError(
             f"The chosen model has more than {most:,} cells, which is too many for statsmodels to fit in one "
             "process. Set max_groups on the finest factors, or leave a factor out."
         )
-    example = np.empty(len(found), np.int64)
-    example[cell] = np.arange(len(cell))
     return groups[:, example], np.array([np.bincount(cell, own) for own in sums])

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.genmod import families
 
 from .._core.arrays import Floats
+from .._families.cells import absorbs_offset
 from .._formula import syntax
 from .._formula.formula import as_numbers, raw_value
 from .._formula.options import Options
@@ -18,15 +18,9 @@ from .._prepare.read_response import informative_rows
 from .._prepare.source import ROW_ARGUMENTS, Source, read_source
 from ..errors import CatmergeError, UnsupportedModelError, suggest
 
-_POWERS = {families.Gaussian: 0, families.Poisson: 1, families.Gamma: 2, families.InverseGaussian: 3}
-
 
 def refusal(what: str, remedy: str) -> UnsupportedModelError:
     return UnsupportedModelError(f"{what} is not available with a Dask frame. {remedy}")
-
-
-def variance_power(family: Any) -> float | None:
-    return family.var_power if type(family) is families.Tweedie else _POWERS.get(type(family))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,12 +118,10 @@ def _factor(written: str, source: Source, data: Any) -> tuple[str, Options]:
 def _check_offset(source: Source) -> None:
     """Rows with different offsets make one cell only where the offset can go into response and weight."""
     family = source.kind.family(source.family)
-    link = type(family.link)
-    is_linear = type(family) is families.Gaussian and link is families.links.Identity
-    if not (is_linear or (link is families.links.Log and variance_power(family) is not None)):
+    if not absorbs_offset(family):
         for name in source.arrays.keys() & {"offset", "exposure"}:
             raise refusal(
-                f"{name}= for the {type(family).__name__} family with the {link.__name__} link",
+                f"{name}= for the {type(family).__name__} family with the {type(family.link).__name__} link",
                 "It needs a linear model, or a log link with Poisson, Gamma, Tweedie, InverseGaussian or "
                 "Gaussian.",
             )

@@ -61,6 +61,7 @@ class PartitionedGLM(_Elsewhere, GLMScore):
     def __init__(self, design: Design, parts: Partitions, typical: Response) -> None:
         """`typical` has the rows' mean response and offset."""
         self.design, self.parts, self.likelihood = design, parts, likelihood_of(typical)
+        self._cells = design
         self.is_convex, self.is_increasing = self.likelihood.is_convex, self.likelihood.is_increasing
         self._flat = flat = self.likelihood.starts()[1][0]
         self._last: tuple[Floats, Any] = np.empty(0), None

@@ -8,6 +8,7 @@ import numpy as np
 import statsmodels.formula
 from patsy import DesignInfo
 from statsmodels.base.model import Model
+from statsmodels.regression import linear_model
 from statsmodels.regression.mixed_linear_model import MixedLM
 
 from ..errors import UnsupportedModelError
@@ -88,6 +89,23 @@ def set_covariance(inner: Any, covariance: np.ndarray, cov_type: str, keywords: 
     inner.cov_params_default, inner.cov_type = covariance, cov_type
     inner.cov_kwds.update(keywords)
     inner._cache = {name: value for name, value in inner._cache.items() if name not in _FROM_COVARIANCE}
+
+
+def least_squares_result(
+    model: Any, products: np.ndarray, squares: np.ndarray, arguments: dict[str, Any]
+) -> Any:
+    """What `fit` gives for OLS or WLS of full rank, from X'X and its eigenvalues."""
+    model.normalized_cov_params = np.linalg.inv(products)
+    model.pinv_wexog = model.normalized_cov_params @ model.wexog.T
+    model.wexog_singular_values, model.rank = np.sqrt(squares[::-1]), len(squares)
+    model.df_model, model.df_resid = float(model.rank - model.k_constant), model.nobs - model.rank
+    params = model.pinv_wexog @ model.wendog
+    params += model.pinv_wexog @ (model.wendog - model.wexog @ params)  # restores the digits that X'X lost
+    kind = linear_model.OLSResults if isinstance(model, linear_model.OLS) else linear_model.RegressionResults
+    arguments = {name: value for name, value in arguments.items() if name != "scale"}
+    return linear_model.RegressionResultsWrapper(
+        kind(model, params, model.normalized_cov_params, **arguments)
+    )
 
 
 def caches_of(inner: Any) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ import numpy as np
 from statsmodels.regression.linear_model import WLS
 
 from ..errors import UnsupportedModelError
+from . import compat
 from .fitting import Fitting
 from .kind import Arguments, Kind
 
@@ -20,7 +21,14 @@ class LeastSquares(Kind):
         return {"weights": model.weights} if self.model is WLS else {}
 
     def ways_to_fit(self, start: Arguments, fitting: Fitting, in_haste: bool) -> list[Arguments]:
-        return [{}]
+        return [{"method": "products"}] if in_haste else [{}]
+
+    def fit(self, model: Any, fitting: Fitting, way: Arguments) -> Any:
+        if way:  # statsmodels' SVD takes ten times as long, and well-conditioned columns do not need it
+            products = model.wexog.T @ model.wexog
+            if (squares := np.linalg.eigvalsh(products))[0] > 1e-8 * squares[-1]:
+                return compat.least_squares_result(model, products, squares, copy.deepcopy(fitting.arguments))
+        return super().fit(model, fitting, {})
 
     def _no_steps(self, params: np.ndarray) -> Arguments:
         return {}

@@ -95,5 +95,5 @@ class _Learner:
         return self.grouping.recode(read_column(x), None if isinstance(parents, str) else parents)
 
 
-Merge.__patsy_stateful_transform__ = _Learner  # type: ignore[attr-defined]
+Merge.__patsy_stateful_transform__ = _Learner
 Merge.__module__ = "catmerge"

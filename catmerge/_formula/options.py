@@ -109,7 +109,9 @@ def _differs(value: Any, default: Any) -> bool:
 
 
 def _is_collection(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    return type(value) in (list, tuple) or (
+        isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    )
 
 
 def _listed(value: Any) -> list[Level]:

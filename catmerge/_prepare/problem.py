@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
+from .._core.arrays import Ints
 from .._core.candidate import Candidate
 from .._core.feasible import coarse_grouping
 from .._core.space import Space
+from .._families.cells import absorbs_offset, cells_of, without_offset
 from .._families.coupled import Coupled
 from .._families.estimated import Estimated
-from .._families.likelihood import likelihood_of
+from .._families.likelihood import FamilyLikelihood, likelihood_of
 from .._families.response import Response
 from .._families.sampling import sampling_of
 from .._reference.reference import Reference
@@ -24,6 +27,8 @@ from .._score.glm import GLMScore
 from .._score.linear import LinearScore
 from .._score.rows import predict
 from .read_rules import size_shares
+
+_MANY_ROWS = 2000  # below this a pass over the rows costs less than the Python around it
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +79,7 @@ class Problem:
         if isinstance(kind, Estimated):
             return EstimateScore(design, partial(kind.estimates, response))
         if not response.is_linear:
-            return GLMScore(design, likelihood_of(response))
+            return GLMScore(design, likelihood_of(response), _collapsed(design, response))
         y = response.y if response.offset is None else response.y - response.offset
         # What every model fits can come out of the response first, so that it costs no digits later.
         common = frozenset(term for term in self.bare_space.locked if not design.blocks[term].levels)
@@ -89,3 +94,25 @@ class Problem:
 
     def reference(self, score: RowScore, space: Space, alpha: float) -> Reference:
         return Reference(score, space, sampling_of(self.response, score), alpha)
+
+
+def _collapsed(design: Design, response: Response) -> tuple[Design, FamilyLikelihood] | None:
+    """The same problem with a row for each distinct one, if that is much smaller."""
+    if design.n_rows < _MANY_ROWS or not (response.offset is None or absorbs_offset(response.family)):
+        return None
+
+    def cells(rows: Design) -> tuple[Ints, Ints]:
+        return cells_of([*rows.codes[1:], *(pd.factorize(own)[0] for own in rows.values[1:])], rows.n_rows)
+
+    # Were all cells to hold two rows, this sample would have 100 repeats.
+    size = round(np.sqrt(200 * design.n_rows))
+    if len(cells(design.take(np.random.default_rng(0).choice(design.n_rows, size, False)))[1]) > size - 70:
+        return None
+    cell, example = cells(design)
+    if 2 * len(example) > design.n_rows:
+        return None
+    y, weight = without_offset(response)
+    total, ones = np.bincount(cell, weight), np.ones(len(example))
+    mean = np.minimum(np.bincount(cell, weight * y) / total, y.max())
+    pooled = replace(response, y=mean, frequency=ones, precision=total, trials=ones, offset=None)
+    return design.take(example), likelihood_of(pooled)

@@ -15,10 +15,8 @@ from .._core.arrays import Floats
 from .priors import Pooling
 from .solver import Iterative, Matrix, factorise, springs
 
-_LEAST_DRAWS, _MOST_DRAWS = (
-    4,
-    24,
-)  # in all; past the most, priors share a draw and disturb one another a little
+_LEAST_DRAWS = 4
+_MOST_DRAWS = 24  # in all; past this, priors share a draw and disturb one another a little
 
 
 class Probes:

@@ -48,7 +48,7 @@ def target_of(score: Score, fit: Fit, slope: float) -> Target:
             lambda eta: at(eta).others,
         )
     if not isinstance(score, GLMScore):
-        return Target(fit.rank)
+        return Target(fit.rank, is_regular=True)
     evaluate, eta = score.likelihood.evaluate, predict(score.design, fit.coef)
     if not fit.converged:  # at the edge of the link's domain, where rounding alone could step outside
         eta += 1e-7 * (score.likelihood.starts()[1] - eta)

@@ -98,7 +98,7 @@ class CoupledScore:
         return found.weight, found.score[:, 0]
 
     def _weighted(self, weight: Floats) -> Floats:
-        return cross_products(self._one, self._one.whole, weight, weight, 0.0).matrix()
+        return cross_products(self._one, self._one.whole, weight, weight, 0.0).dense()[:-1, :-1]
 
     def expansion(self, coef: Floats) -> Gram:
         columns = Columns(self._exog, self._weighted)

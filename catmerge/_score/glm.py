@@ -20,13 +20,21 @@ _FEW_STEPS = 6  # for a model too large to be the answer, which only serves as a
 class GLMScore:
     is_quadratic, is_separable = False, True
 
-    def __init__(self, design: Design, likelihood: Likelihood) -> None:
+    def __init__(
+        self, design: Design, likelihood: Likelihood, cells: tuple[Design, Likelihood] | None = None
+    ) -> None:
+        """`cells` is the same problem with identical rows collapsed. All fits are then made on those."""
         self.design, self.likelihood = design, likelihood
         self.is_convex, self.is_increasing = likelihood.is_convex, likelihood.is_increasing
+        self._cells, self._of_cells = cells or (design, likelihood)
         # Ranks come from unit weights: working weights vanish under separation.
-        self._varied, flat = likelihood.starts()
-        self._unit = cross_products(design, design.whole, np.ones(design.n_rows), flat, 0.0)
-        self._flat_deviance, weight, _ = likelihood.evaluate(flat)
+        self._varied, flat = self._of_cells.starts()
+        if cells:  # so that collapsing changes no starting point
+            flat = np.full(len(flat), likelihood.starts()[1][0])
+        self._unit = cross_products(self._cells, design.whole, np.ones(len(flat)), flat, 0.0)
+        between, weight, _ = self._of_cells.evaluate(flat)
+        self._flat_deviance = likelihood.evaluate(np.full(design.n_rows, flat[0]))[0] if cells else between
+        self._within = self._flat_deviance - between if cells else 0.0
         self._set_tolerance(np.nansum(weight * flat**2))
         self._cached: tuple[Fit | None, CrossProducts] = (None, self._unit)
         self._flat = flat[0]
@@ -80,10 +88,11 @@ class GLMScore:
         return deviance, coef, False, False
 
     def _newton(self, layout: Layout, weight: Floats, score: Floats) -> CrossProducts:
-        return cross_products(self.design, layout, weight, score, 0.0)
+        return cross_products(self._cells, layout, weight, score, 0.0)
 
     def _evaluate(self, coef: Floats) -> tuple[float, Floats, Floats]:
-        return self.likelihood.evaluate(predict(self.design, coef))
+        deviance, weight, score = self._of_cells.evaluate(predict(self._cells, coef))
+        return deviance + self._within, weight, score
 
     def deviance(self, coef: Floats) -> float:
         return self._evaluate(coef)[0]
@@ -104,17 +113,17 @@ class GLMScore:
         return self._cold
 
     def expansion(self, coef: Floats) -> CrossProducts:
-        return self._around(predict(self.design, coef))
+        return self._around(predict(self._cells, coef))
 
     def _around(self, eta: Floats) -> CrossProducts:
         """The deviance to second order around a linear predictor."""
-        deviance, weight, score = self.likelihood.evaluate(eta)
+        deviance, weight, score = self._of_cells.evaluate(eta)
         working = score + weight * eta
-        total = deviance + float(np.einsum("i,i", score + working, eta))
-        return cross_products(self.design, self.design.whole, weight, working, total)
+        total = deviance + self._within + float(np.einsum("i,i", score + working, eta))
+        return cross_products(self._cells, self.design.whole, weight, working, total)
 
     def residuals(self, coef: Floats) -> tuple[Floats, Floats]:
-        return self._evaluate(coef)[1:]
+        return self.likelihood.evaluate(self.predictor(coef))[1:]
 
     def level_means(self, fit: Fit, term: int) -> tuple[Floats, Floats, float, bool]:
         gram, span = self.quadratic(fit), self.design.span[term]
@@ -141,5 +150,5 @@ class GLMScore:
         return GLMScore(self.design.take(np.flatnonzero(part)), self.likelihood.take(part))
 
     def cost(self, fit: Fit) -> float:
-        one_pass = self.design.n_rows * (10 + len(self.design.slots) ** 2 / 2)
+        one_pass = self._cells.n_rows * (10 + len(self.design.slots) ** 2 / 2)
         return 4 * (one_pass + solving_cost(self.design, fit.rank))

@@ -53,7 +53,12 @@ def _multiply(values: Floats, used: Ints, weight: Floats) -> Floats:
     products = np.zeros((len(used), len(used)))
     for begin in range(0, len(weight), _CHUNK):
         part = values[used, begin : begin + _CHUNK]
-        products += (part * weight[begin : begin + _CHUNK]) @ part.T
+        own = weight[begin : begin + _CHUNK]
+        if own.min() >= 0:  # BLAS then computes only one triangle
+            part *= np.sqrt(own)
+            products += part @ part.T
+        else:
+            products += (part * own) @ part.T
     return (products + products.T) / 2
 
 

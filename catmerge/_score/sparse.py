@@ -89,13 +89,12 @@ class SparseGram(CrossProducts):
     def reduce(self, layout: Layout) -> CrossProducts:
         if is_small(layout):
             return self._gram(layout)
+        if np.array_equal(layout.columns, np.arange(len(self.border))):
+            return self
         inside = np.flatnonzero(layout.columns >= 0)
         places, shape = (layout.columns[inside], inside), (layout.width, len(self.border))
         member = sparse.csr_array((np.ones(len(inside)), places), shape)
-        known = member @ self.known if self.known is not None and layout.width == len(self.border) else None
-        return SparseGram(
-            member @ self.square @ member.T, member @ self.border, self.corner, layout.n_wide, known
-        )
+        return SparseGram(member @ self.square @ member.T, member @ self.border, self.corner, layout.n_wide)
 
     def solve(self, usable: Bools | None = None, floor: float | None = None) -> Solution:
         if self.known is None and self.spread_cost < _QUICK_SOLVE:

@@ -21,7 +21,7 @@ from ..run import Run
 _MOST_KEYS = 4
 
 
-def sort_keys(rules: Rules, pulls: Floats) -> Floats:
+def sort_keys(rules: Rules, pulls: Floats) -> np.ndarray:
     """What to sort levels by before cutting: their order, or else the residual effects that vary most."""
     if rules.order is not None:
         return np.argsort(rules.table.sequence)[None]
