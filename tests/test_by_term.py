@@ -45,12 +45,25 @@ def test_plain_factor_keeps_every_baseline(slopes):
     assert_refits(result, data)
 
 
-@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
-def test_a_categorical_treatment_is_grouped_with_a_warning():
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "right", ["treated:Merge(g)", "treated * Merge(g)", "Merge(g):C(arm)", "arms:Merge(g)"]
+)
+def test_a_categorical_treatment_has_independent_columns(right):
     data = trial(0, np.arange(4), [0, 3, 0, 3]).assign(treated=lambda d: d.dose > 2)
-    with pytest.warns(CatmergeWarning, match="Give treated as numbers 0 and 1"):
-        result = step_merge("y ~ C(g) + treated:Merge(g)", data)
+    data = data.assign(arm=np.where(data.treated, "drug", "control"), arms=data.dose.round().astype(str))
+    result = step_merge(f"y ~ C(g) + {right}", data)
     assert result.selection.groups == {"g": [[0, 2], [1, 3]]}
+    by_hand = smf.ols(f"y ~ C(g) + C(g % 2):{'arms' if 'arms' in right else 'treated'}", data)
+    assert len(result.params) == np.linalg.matrix_rank(by_hand.exog)
+    np.testing.assert_allclose(
+        by_hand.exog @ np.linalg.lstsq(by_hand.exog, data.y, rcond=None)[0], result.predict(data)
+    )
+    assert_refits(result, data)
+    assert "CASE" in result.selection.to_sql()
+    if "arms" not in right:
+        slopes = smf.ols("y ~ C(g) + I(1 * treated) + I(treated * (g % 2))", data).fit()
+        assert result.selection.table().effect[1] == pytest.approx(slopes.params.iloc[-1])
 
 
 def test_equal_slopes_become_one():

@@ -49,10 +49,11 @@ def concerns(writer: Writer, solved: Solved, fit: Fit, result: Any, part: np.nda
     if held_out:
         yield from _out_of_order(writer, solved.run, result)
     for term, other in writer.prepared.catalogue.repeating(writer.terms):
-        yield (
-            f"patsy gives {writer.prepared.catalogue.name(term)} columns that the main effects already span. "
-            f"The groups stand, but some coefficients are not determined. Give {other} as numbers 0 and 1."
-        )
+        if other not in writer.contrasts:
+            yield (
+                f"patsy gives {writer.prepared.catalogue.name(term)} columns that the main effects already "
+                "span. The groups and predictions stand, but some coefficients are not determined."
+            )
     if writer.units:
         yield (
             "statsmodels cannot fit this model accurately in the data's own units, so the result has "

@@ -129,7 +129,7 @@ class Catalogue:
         return ":".join(self.factors[code].name for code in term) or "1"
 
     def repeating(self, terms: list[TermCodes]) -> Iterator[tuple[TermCodes, str]]:
-        """Interactions of factors for which patsy adds a grouping's main effect, though another spans it."""
+        """Interactions for which patsy adds a grouping's main effect in vain, each with its other factor."""
         columns = {
             code: own.column.name for code, own in self.factors.items() if isinstance(own, Categorical)
         }
@@ -137,7 +137,7 @@ class Catalogue:
         for term in (term for term in terms if len(term) == 2 and set(term) <= columns.keys()):
             for code, other in (term, term[::-1]):
                 if code in self.searched and (code,) not in terms and columns[code] in mains:
-                    yield term, columns[other]
+                    yield term, other
 
     def needs(self, hierarchy: str) -> tuple[frozenset[int], ...]:
         """Per term, the others that divide it: as sets of factors, or if "strong" as products of powers."""

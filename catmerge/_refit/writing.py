@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from patsy import EvalFactor
+from patsy import ContrastMatrix, EvalFactor, Treatment
 
 from .._core.arrays import Ints
 from .._core.candidate import Candidate
@@ -17,6 +17,7 @@ from .._formula.column import literal
 from .._formula.formula import Formula
 from .._formula.options import Options
 from .._formula.syntax import TermCodes
+from .._prepare.factors import Categorical
 from .._prepare.prepare import Prepared
 from .groups import Chosen, Typical, choose_groups
 
@@ -109,6 +110,25 @@ class Writer:
         return f"({', '.join([factor.code, *([] if is_plain else [_text(groups)]), *shown])})"
 
     @cached_property
+    def contrasts(self) -> dict[str, ContrastMatrix]:
+        """For treatments, as in `C(g) + treated:Merge(g)`: a coding without the column that C(g) spans.
+
+        Patsy does not know that C(g) spans every grouping of g, and would code the treatment in full.
+        """
+        catalogue, found = self.prepared.catalogue, {}
+        repeating = dict(catalogue.repeating(self.terms))
+        for code in repeating.values():
+            factor = catalogue.factors[code]
+            is_elsewhere = any(code in term and len(term) > 1 for term in set(self.terms) - set(repeating))
+            if isinstance(factor, Categorical) and factor.options is None and not is_elsewhere:
+                present = np.unique(factor.codes[self.prepared.rows[self.rows]])
+                base = int(np.argmax(present == factor.grouping.base))
+                found[code] = Treatment(base).code_without_intercept(
+                    [f"{level}" for level in factor.grouping.categories[present]]
+                )
+        return found
+
+    @cached_property
     def formulas(self) -> Formulas:
         prepared = self.prepared
         given, factors = prepared.source.formula, prepared.catalogue.factors
@@ -121,6 +141,12 @@ class Writer:
             spelling[code] = EvalFactor(f"Merge({factors[code].code}, {within}**_merge{number})").code
             names[spelling[code]] = factors[code].name
             calls[code] = self._call(code, arguments)
+        coded, terms = {}, [*self.terms, *((code,) for code in self.contrasts if (code,) not in self.terms)]
+        for number, (code, contrast) in enumerate(self.contrasts.items()):
+            env[f"_contrast{number}"] = contrast.matrix, contrast.column_suffixes  # these can be pickled
+            spelling[code] = EvalFactor(f"C({code}, ContrastMatrix(*_contrast{number}))").code
+            names[spelling[code]] = factors[code].name
+            coded[code] = f"C({code}, {contrast.matrix.astype(int).tolist()})"
         left = " + ".join(prepared.left)
         used = set().union(
             *map(
@@ -128,10 +154,10 @@ class Writer:
             )
         )
         env = {name: value for name, value in given.env.items() if name in used} | env
-        template = f"{left} ~ {right_side(self.terms, spelling)}"
+        template = f"{left} ~ {right_side(terms, spelling)}"
 
         def written(merge: str) -> Formula:
-            right = right_side(self.terms, spelling | {code: merge + call for code, call in calls.items()})
+            right = right_side(terms, spelling | coded | {code: merge + call for code, call in calls.items()})
             return Formula(f"{left} ~ {right}", template, env, names)
 
         return Formulas(written("Merge"), written(syntax.PORTABLE_MERGE))

@@ -29,16 +29,17 @@ class Coded(NamedTuple):
 
 
 def coded_effects(inner: Any, name: str, places: Ints, covariance: Floats | None = None) -> Coded | None:
-    """From the main effect, or else from the slopes on one numeric column. None if there is neither.
+    """From the main effect, or else from the slopes on one other column. None if there is neither.
 
     `places` are those of the design's coefficients among the parameters.
     """
     spec, params = compat.design_info(inner.model), np.ravel(inner.params, order="F")
     for term, subterms in sorted(spec.term_codings.items(), key=lambda item: len(item[0].factors)):
         factor = next((factor for factor in term.factors if factor.name() == name), None)
-        others = [spec.factor_infos[other] for other in term.factors if other != factor]
-        if factor is not None and len(subterms) == 1 and all(info.num_columns == 1 for info in others):
-            coding, columns = subterms[0].contrast_matrices[factor].matrix, spec.term_slices[term]
+        if factor is None or len(subterms) > 1:
+            continue
+        coding, columns = subterms[0].contrast_matrices[factor].matrix, spec.term_slices[term]
+        if coding.shape[1] == subterms[0].num_columns:
             with np.errstate(invalid="ignore"):
                 covariance = inner.cov_params() if covariance is None else covariance
                 covariance = (
