@@ -117,7 +117,7 @@ def test_dividing_many_slopes_does_as_well_as_joining_them(monkeypatch):
     data = sample(5000, 105, lambda d: (d.a % 3 - 1) * (1 + d.x) / 2)
     divided = step_merge("y ~ Merge(a) * x", data, criterion="bic")
     truth = step_merge("y ~ Merge(a % 3) * x", data, criterion="bic")
-    monkeypatch.setattr(budgets, "MANY_LEVELS", 1000)
+    monkeypatch.setattr(budgets, "FEW_LEVELS", 1000)
     assert divided.bic <= min(truth.bic, step_merge("y ~ Merge(a) * x", data, criterion="bic").bic) + 1
 
 

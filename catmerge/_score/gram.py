@@ -61,6 +61,11 @@ class Gram(CrossProducts):
         left = sparse.vstack([sparse.diags_array(self.diagonal, shape=(n_wide, n_wide)), body[:n_wide].T])
         return sparse.hstack([left, body], format="csr")
 
+    def entries(self, rows: Ints, columns: Ints) -> Floats:
+        n_wide, low, high = len(self.diagonal), np.minimum(rows, columns), np.maximum(rows, columns)
+        within = np.where(low == high, self.squares[low], 0.0)
+        return np.where(high < n_wide, within, self.body[low, np.maximum(high - n_wide, 0)])
+
     def dense(self) -> Floats:
         n_wide = len(self.diagonal)
         return np.hstack([np.vstack([np.diag(self.diagonal), self.body[:n_wide].T]), self.body])

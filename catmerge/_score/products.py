@@ -110,6 +110,10 @@ class CrossProducts(ABC):
     def within_factors(self) -> tuple[Floats, Floats]:
         """As Gram's fields, but right only for two levels of one factor."""
 
+    def entries(self, rows: Ints, columns: Ints) -> Floats:
+        """Of X'WX, at these pairs of places."""
+        return self.matrix()[rows, columns]
+
     def gradient(self, coef: Floats) -> Floats:
         """X'W(y - X coef)."""
         return self.response - self.times(coef)

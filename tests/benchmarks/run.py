@@ -14,6 +14,7 @@ import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -29,6 +30,7 @@ import partitions
 import peers
 import workloads
 from catmerge import add1, drop1, stability, step, step_merge
+from catmerge._search import budgets
 from measure import SEED, peak_megabytes, show, timed
 from workloads import Workload, bic, confounded, planted
 
@@ -80,6 +82,8 @@ def clusterlearn():
             path = sum(peers.cluster_learn(workload, unmerged, own)[0] for own in np.geomspace(1 / 32, 4, 15))
             results = [workload.search(criterion="bic") for _ in range(3)]
             ours = min(result.selection.timings["search"] for result in results)
+            with mock.patch.object(budgets, "RESTARTS", 0):
+                firsts = [workload.search(criterion="bic") for _ in range(3)]
             yield {
                 "workload": name,
                 "search s": ours,
@@ -88,6 +92,8 @@ def clusterlearn():
                 "share of 1": ours / single[0],
                 "share of 15": ours / path,
                 "its BIC - ours": round(single[1]() - bic(results[0]), 2) + 0.0,
+                "no restart, share of 1": min(own.selection.timings["search"] for own in firsts) / single[0],
+                "no restart, its BIC - ours": round(single[1]() - bic(firsts[0]), 2) + 0.0,
             }
 
 

@@ -20,7 +20,7 @@ _FARTHEST = budgets.DETOUR
 
 
 def is_large_map(rules: Rules) -> bool:
-    return rules.shape == GRAPH and rules.n_levels > budgets.MANY_LEVELS
+    return rules.shape == GRAPH and rules.n_levels > budgets.LARGE_MAP
 
 
 def contours(rules: Rules, mean: Floats, n_bands: float, offset: float) -> Ints:

@@ -86,7 +86,7 @@ def _shift(run: Run, trial: Trial, factor: int | None) -> Trial:
 
 def _reassign(run: Run, trial: Trial, factors: list[int]) -> Trial:
     """In factors of many levels, move all that would gain at once, while that helps."""
-    for factor in (j for j in factors if run.space.rules[j].n_levels > budgets.MANY_LEVELS):
+    for factor in (j for j in factors if run.space.rules[j].n_levels > budgets.FEW_LEVELS):
         for _ in range(budgets.SWEEPS):
             model = trial.candidate.regroup({factor: Levels(run, trial, factor).nearest()})
             if model.key == trial.candidate.key or not beats(other := run.visit(model, trial.fit), trial):
@@ -135,7 +135,7 @@ def _agglomerate(run: Run, best: Trial, factors: list[int]) -> Trial:
         return cheapest_joins(run, start, lambda trial: all_pairs(run, trial, factors), hasty=True)
 
     rules = [run.space.rules[j] for j in factors]
-    if sum(own.n_levels for own in rules) > budgets.MANY_LEVELS and all(own.shape != GRAPH for own in rules):
+    if sum(own.n_levels for own in rules) > budgets.FEW_LEVELS and all(own.shape != GRAPH for own in rules):
         current = _divide(run, best, factors)
     else:
         finest = best.candidate.regroup({j: run.space.largest.labels[j] for j in factors})

@@ -41,7 +41,7 @@ class Levels:
         has = columns >= 0
         level, a, b = np.nonzero(has[:, :, None] & has[:, None, :])
         self.curvature = np.zeros((*columns.shape, columns.shape[1]))
-        self.curvature[level, a, b] = products.matrix()[columns[level, a], columns[level, b]]
+        self.curvature[level, a, b] = products.entries(columns[level, a], columns[level, b])
         self.gradient = np.append(products.gradient(coef[:-1]), 0)[columns]
         self.effects = np.zeros((model.n_groups[factor], columns.shape[1]))  # of each group
         level, a = np.nonzero(has)

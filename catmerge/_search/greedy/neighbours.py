@@ -117,7 +117,7 @@ def _level_moves(run: Run, current: Trial, factor: int, shifts: bool) -> list[Mo
     """All splits and shifts or, where there are too many to solve for, the likeliest."""
     model, rules = current.candidate, run.space.rules[factor]
     work = rules.n_levels * solving_cost(run.score.design, current.fit.rank)
-    if rules.n_levels <= budgets.MANY_LEVELS and work < budgets.ALL_LEVEL_MOVES:
+    if rules.n_levels <= budgets.FEW_LEVELS and work < budgets.ALL_LEVEL_MOVES:
         return [*_splits(run, current, factor), *(_shifts(model, factor) if shifts else ())]
     levels = Levels(run, current, factor)
 
