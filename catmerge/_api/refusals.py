@@ -42,7 +42,7 @@ def check_method(problem: Problem, settings: Settings) -> None:
     kind = problem.response.kind
     if not kind.is_glm and settings.shrink:
         raise CatmergeError(
-            f"A {kind.name} result cannot be given shrunken coefficients, as shrink= and "
+            f"{kind.name} results cannot be given shrunken coefficients, as shrink= and "
             "criterion='predictive' ask. Pass shrink=False."
         )
     is_dense = fits_densely(problem.design.n_wide, problem.design.width)

@@ -167,7 +167,7 @@ def _splits(run: Run, current: Trial, factor: int) -> Iterator[Move]:
                 frozenset(part) for size in range(1, len(group)) for part in combinations(group[1:], size)
             }
         else:
-            parts = {frozenset([level]) for level in group if len(group) <= budgets.MANY_LEVELS}
+            parts = {frozenset([level]) for level in group if len(group) <= budgets.LARGE_MAP}
             for key in keys:
                 ranked = group[np.argsort(key[group], kind="stable")]
                 parts |= set(map(frozenset, _cuts(rules, ranked)))
