@@ -167,3 +167,10 @@ def test_cells_of_dropped_rows_get_no_column(factorial):
     extra = pd.DataFrame({"a": ["w", None], "b": [3, 1], "x": [9.0, 9.0], "y": [np.nan, 0.0]})
     result = step_merge("y ~ Merge((a, b)) + center(x)", pd.concat([factorial, extra], ignore_index=True))
     assert (result.nobs, len(result.params)) == (96, 3)
+
+
+def test_a_dropped_slope_still_has_its_table():
+    selection = step_merge(
+        "y ~ C(g) + dose:Merge(g)", trial(1, np.arange(8), np.ones(8)), scope="~ . + dose"
+    ).selection
+    assert selection.table().unmerged.abs().max() < 0.5 and selection.table().reference_high.max() < 0.5

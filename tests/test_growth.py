@@ -187,3 +187,13 @@ def test_least_squares_from_cross_products_is_statsmodels_own(data, options, mon
     assert vars(quick._results).keys() == vars(plain._results).keys()
     for name in ("params", "bse", "pvalues", "HC1_se", "llf", "rsquared_adj", "condition_number", "df_model"):
         np.testing.assert_allclose(getattr(quick, name), getattr(plain, name), rtol=1e-9)
+
+
+def test_bands_of_distinct_numbers_are_fitted_as_they_predict():
+    data = sample(3000, 2, lambda d: 2 * (d.x > 0.3)).assign(x=lambda d: d.x.mask(d.index % 50 == 0, -9))
+    data = data.assign(x=data.x.mask(data.index % 70 == 1))
+    result = step_merge("y ~ Merge(x, bins=True, special=[-9], missing='alone')", data)
+    np.testing.assert_allclose(
+        result.fittedvalues,
+        data.y.groupby(result.selection.transform(data).x, observed=True).transform("mean"),
+    )

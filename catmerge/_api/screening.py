@@ -8,7 +8,9 @@ table of residuals, and only the strongest are offered to that search.
 from __future__ import annotations
 
 import math
+from contextlib import nullcontext
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 from scipy.special import chdtri
@@ -23,6 +25,7 @@ from .._prepare.terms import Catalogue
 from .._search.methods import DEFAULT
 from .settings import Settings
 from .solve import solve
+from .watch import Watch
 
 _MOST_CELLS = 1500  # of optional interactions, that a search takes unscreened
 _MOST_GROUPS = 20  # that a factor brings to the second search
@@ -49,16 +52,20 @@ def _width(catalogue: Catalogue, term: TermCodes) -> int:
 
 
 def screened(
-    prepared: Prepared, unbuilt: list[TermCodes], settings: Settings, choosing: np.ndarray | None
+    prepared: Prepared,
+    unbuilt: list[TermCodes],
+    settings: Settings,
+    choosing: np.ndarray | None,
+    watch: Watch | None,
 ) -> Prepared:
     """From the problem without those terms to one with the best of them, and with fewer levels."""
     problem = prepared.problem if choosing is None else prepared.problem.take(choosing)
     space = problem.bare_space
     capped = tuple(replace(own, max_groups=_cap(own)) for own in space.rules)
     first = replace(settings, method=DEFAULT, direction=None, alpha_enter=None, alpha_remove=None)
-    run, outcome, reference = solve(
-        replace(problem, bare_space=replace(space, rules=capped)), first, quick=True
-    )
+    problem = replace(problem, bare_space=replace(space, rules=capped))
+    with watch.guarding() if watch else nullcontext():
+        run, outcome, reference = solve(problem, first, watch, quick=True)
 
     factors = dict(prepared.catalogue.factors)
     for number, code in enumerate(prepared.catalogue.searched):
@@ -69,7 +76,7 @@ def screened(
     rows = prepared.rows if choosing is None else prepared.rows[np.flatnonzero(choosing)]
     weight, residual = run.rows.residuals(reference().smooth_coef)
     strength = {}
-    for term in unbuilt:
+    for term in takewhile(lambda _: not (watch and watch.is_over()), unbuilt):
         gain, df = _gain(catalogue, term, rows, weight, residual / np.sqrt(reference().noise.dispersion))
         if df > 0 and gain > chdtri(df, settings.alpha / len(unbuilt)):
             strength[term] = (gain - df) / np.sqrt(df)

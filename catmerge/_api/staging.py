@@ -14,6 +14,7 @@ from .._score.design import rest_of
 from .refusals import check_split
 from .screening import screened, unbuilt_terms
 from .settings import Settings
+from .watch import Watch
 
 
 def read_offer(
@@ -28,7 +29,7 @@ def read_offer(
     return evaluate_offer(source, model, namespace, settings.scope, settings.merging)
 
 
-def stage(offer: Offer, settings: Settings) -> tuple[Prepared, np.ndarray | None]:
+def stage(offer: Offer, settings: Settings, watch: Watch | None = None) -> tuple[Prepared, np.ndarray | None]:
     """Also each row's share in the choice, if some are held out. Nothing is learnt from the others."""
     source, left, endog, catalogue = offer
     if unbuilt := unbuilt_terms(catalogue):
@@ -41,4 +42,4 @@ def stage(offer: Offer, settings: Settings) -> tuple[Prepared, np.ndarray | None
         check_split(prepared.problem, choosing, rest_of(choosing))
         if catalogue.has_bands:
             prepared = assemble(source, left, endog, catalogue, settings.hierarchy, choosing)
-    return screened(prepared, unbuilt, settings, choosing) if unbuilt else prepared, choosing
+    return screened(prepared, unbuilt, settings, choosing, watch) if unbuilt else prepared, choosing

@@ -133,7 +133,7 @@ def _select(
     if is_dask(data):
         return select_on_partitions(model, data, settings, arguments, namespace, watch)
     offer = read_offer(model, data, settings, arguments, namespace)
-    prepared, choosing = stage(offer, settings)
+    prepared, choosing = stage(offer, settings, watch)
     problem, held_out = prepared.problem, None
     if choosing is not None:
         problem, held_out = problem.take(choosing), rest_of(choosing)

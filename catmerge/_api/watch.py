@@ -40,8 +40,10 @@ class Watch:
         return True
 
     def spare(self) -> None:
-        """Let the next moment pass, even if time is up."""
-        self._spared_until = time.perf_counter() + self._grace
+        """Let the next moment pass, even if time is up. It is longer where single passes have overrun."""
+        now = time.perf_counter()
+        overrun = now - self._deadline if self._grace else 0.0
+        self._spared_until = now + max(self._grace, overrun / 3)
 
     def __call__(self, run: Run, outcome: Outcome) -> None:
         if self.is_over():
@@ -74,11 +76,12 @@ class Watch:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
             if self._bar is not None:
                 self._bar.close()
+                self._bar = None
 
     def _interrupt(self, number: int, frame: Any) -> None:
         if self._is_interrupted:
             raise KeyboardInterrupt
-        self._is_interrupted = True
+        self._is_interrupted, self._deadline = True, min(self._deadline, time.perf_counter())
 
 
 @contextmanager

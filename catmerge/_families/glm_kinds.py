@@ -31,7 +31,7 @@ class LeastSquares(Kind):
         return super().fit(model, fitting, {})
 
     def _no_steps(self, params: np.ndarray) -> Arguments:
-        return {}
+        return {"method": "products"}
 
     def rank(self, model: Any) -> int:
         squares = np.linalg.eigvalsh(model.wexog.T @ model.wexog)

@@ -99,7 +99,7 @@ class Kind:
 
     def result_at(self, model: Any, params: np.ndarray, fitting: Fitting) -> Any:
         """A result with these coefficients, which its fitted values, residuals and likelihood follow."""
-        result = model.fit(**fitting.arguments | self._no_steps(params))
+        result = self.fit(model, fitting, self._no_steps(params))
         result._results.params, result._results._cache = params, {}
         return result
 

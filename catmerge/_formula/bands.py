@@ -83,15 +83,15 @@ def learn_bands(column: Column, bins: Any, special: list[Level], weight: np.ndar
 
 def _special_codes(special: list[Level], column: Column) -> np.ndarray:
     """Each level's place among the special codes, or -1."""
+    if not special:
+        return np.full(len(column.levels), -1)
     index = level_index(special)
-    return np.array(
-        [index.get(level, -1) for level in column.levels] if special else [-1] * len(column.levels), int
-    )
+    return np.array([index.get(level, -1) for level in column.levels], int)
 
 
 def _ordinary_values(column: Column, wanted: np.ndarray) -> pd.Index:
     levels = column.levels if wanted.all() else [column.levels[i] for i in np.flatnonzero(wanted).tolist()]
-    values = pd.Index(levels)
+    values = pd.Index(np.array(levels) if set(map(type, levels)) == {float} else levels)
     if values.inferred_type in ("date", "datetime"):
         return pd.DatetimeIndex(values)
     if values.inferred_type == "decimal":

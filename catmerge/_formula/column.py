@@ -88,6 +88,10 @@ def read_column(value: Any) -> Column:
         array = value if isinstance(value, pd.Categorical) else value.array
         codes, found, declared, ordered = array.codes, array.categories.tolist(), True, bool(array.ordered)
         levels = found
+    elif isinstance(value.dtype, np.dtype) and value.dtype.kind in "iuf":  # they may all differ
+        codes, uniques = pd.factorize(value, sort=True)
+        levels = found = uniques.tolist()
+        declared = ordered = False
     else:
         codes, uniques = pd.factorize(value)
         found = _each(

@@ -112,7 +112,7 @@ def _collapsed(design: Design, response: Response) -> tuple[Design, FamilyLikeli
     if 2 * len(example) > design.n_rows:
         return None
     y, weight = without_offset(response)
-    total, ones = np.bincount(cell, weight), np.ones(len(example))
+    total, ones = np.asarray(np.bincount(cell, weight), float), np.ones(len(example))
     mean = np.minimum(np.bincount(cell, weight * y) / total, y.max())
     pooled = replace(response, y=mean, frequency=ones, precision=total, trials=ones, offset=None)
     return design.take(example), likelihood_of(pooled)

@@ -62,7 +62,8 @@ class Pooling:
         if self.is_coupled:
             return True
         widest = max((len(own.columns) for own in self.effects), default=0)
-        return self.width <= 300 or not self.effects or (self.width <= 1200 and self.width - widest > 150)
+        most = 1200 if len(self.effects) < 50 else 4000  # each term takes several solves
+        return self.width <= 300 or not self.effects or (self.width <= most and self.width - widest > 150)
 
     def on_design(self, coef: Floats) -> Floats:
         if self.extra is None:

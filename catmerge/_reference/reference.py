@@ -11,6 +11,7 @@ from scipy import linalg, sparse
 from scipy.special import stdtrit
 
 from .._core.arrays import Bools, Floats, Ints
+from .._core.hurry import is_late
 from .._core.rules import NOMINAL, ORDERED
 from .._core.space import Space
 from .._score.contract import RowScore
@@ -23,7 +24,7 @@ from .priors import Effects, pooling_of
 from .residuals import Residuals, Summed, Term
 from .screen import screened_terms
 from .smooth import Smooth, fit_smooth
-from .solver import Factorised, Matrix, solver_of
+from .solver import Factorised, Iterative, solver_of
 
 ALPHA = 0.05
 _EXACT_UP_TO = 16  # levels whose covariance is worth one iterative solve each
@@ -108,15 +109,14 @@ class Reference:
         coef, settled = smooth.coef.copy(), np.zeros(self.pooling.width, np.bool_)
         differs, posteriors, variances = [False] * len(effects), {}, [np.empty(0)] * len(effects)
         n_tests = np.bincount([factor for own in effects for factor in own.factors], minlength=1)
-        for number in sorted(range(len(effects)), key=lambda i: (len(effects[i].columns), -self._edf(i))):
+        turns = sorted(range(len(effects)), key=lambda i: (len(effects[i].columns), -self._edf(i)))
+        unsettled = self._solver_for([effects[i] for i in turns])
+        for number in turns:
             own, noise = effects[number], self.level_noise[number]
-            columns, others = own.columns, smooth.free & ~settled
-            others[columns] = False
+            columns, others = own.columns, unsettled.without(own.columns)
             score, weight, root = self._scores(coef * settled, columns, others)
             information = np.maximum(weight - np.einsum("ij,ij->i", root, root), 1e-9 * weight + 1e-300)
-            effect = (
-                self._refitted(coef, settled, smooth.penalty)[columns] if settled.any() else coef[columns]
-            )
+            effect = (self._refitted(coef, unsettled) if settled.any() else coef)[columns]
             pull = score - weight * effect + root @ (effect @ root)
             deviance = partial(self._level_deviance, own)
             at_zero = deviance(weight, pull, ((pull - score) / np.maximum(weight, 1e-300))[:, None])[:, 0]
@@ -132,26 +132,36 @@ class Reference:
                 scaled = partial(deviance, information, pull, scale=noise.dispersion)
                 posteriors[number] = denoise(effect, pull / information, scaled, not self._has_shape(own))
                 coef[columns], settled[columns] = posteriors[number].mean, True
-        return Denoised(
-            self._refitted(coef, settled, smooth.penalty), settled, differs, posteriors, variances
-        )
+            unsettled = others if settled[columns].all() else unsettled
+        return Denoised(self._refitted(coef, unsettled), settled, differs, posteriors, variances)
 
-    def _refitted(self, coef: Floats, settled: Bools, penalty: Matrix, free: Bools | None = None) -> Floats:
-        """The coefficients, with the unsettled ones fitted again."""
-        smooth = self.smooth
-        gradient = smooth.response - smooth.matrix @ coef - penalty @ coef
-        free = smooth.free if free is None else free
-        return coef + solver_of(smooth.matrix, penalty, free & ~settled).solve(gradient, tolerance=1e-4)
+    def _solver_for(self, turns: list[Effects]) -> Factorised | Iterative:
+        """Nominal terms always settle, so each is put after all those whose turn comes later."""
+        smooth, place = self.smooth, np.zeros(self.pooling.width)
+        if not self.pooling.is_dense:
+            return solver_of(smooth.matrix, smooth.penalty, smooth.free)
+        for turn, own in enumerate(turns):
+            place[own.columns] = (len(turns) - turn) * (own.shape == NOMINAL)
+        order = np.argsort(place, kind="stable")
+        return Factorised(smooth.matrix, smooth.penalty, order[smooth.free[order]])
 
-    def _scores(self, fixed: Floats, columns: Ints, others: Bools) -> tuple[Floats, Floats, Floats]:
-        """Some columns' scores and weights, and a root of the part of their weights that the others take."""
-        smooth = self.smooth
-        solver, cross = solver_of(smooth.matrix, smooth.penalty, others), smooth.matrix[columns]
+    def _refitted(self, coef: Floats, solver: Factorised | Iterative) -> Floats:
+        """The coefficients, with the solver's columns fitted again."""
+        gradient = self.smooth.response - solver.matrix @ coef - solver.penalty @ coef
+        return coef + solver.solve(gradient, tolerance=1e-4)
+
+    def _scores(
+        self, fixed: Floats, columns: Ints, solver: Factorised | Iterative
+    ) -> tuple[Floats, Floats, Floats]:
+        """Some columns' scores and weights, and a root of the part of them that the solver's take."""
+        smooth, cross = self.smooth, self.smooth.matrix[columns]
         gradient = smooth.response - smooth.matrix @ fixed
         weight = smooth.matrix.diagonal()[columns]
         if isinstance(solver, Factorised):
-            root = linalg.solve_triangular(solver.lower, cross[:, others].T, lower=True, check_finite=False).T
-        elif len(columns) <= _EXACT_UP_TO:
+            root = linalg.solve_triangular(
+                solver.lower, cross[:, solver.columns].T, lower=True, check_finite=False
+            ).T
+        elif len(columns) <= _EXACT_UP_TO and not is_late():
             values, vectors = np.linalg.eigh(cross @ solver.solve(cross.T.toarray(), tolerance=1e-4))
             root = vectors * np.sqrt(np.maximum(values, 0))
         else:  # only the constant is allowed for, which errs on the side of fusing
@@ -183,10 +193,14 @@ class Reference:
     def cautious(self) -> Floats:
         """The denoised coefficients, but with no trust in clusters among nominal levels."""
         coef, settled, _, posteriors, variances = self.denoised
-        coef = coef.copy()
+        smooth, coef = self.smooth, coef.copy()
         for number, posterior in posteriors.items():
             coef[self.pooling.effects[number].columns] = pull_in(posterior.own, variances[number])
-        return self._refitted(coef, settled, self.smooth.penalty) if posteriors else coef
+        return (
+            self._refitted(coef, solver_of(smooth.matrix, smooth.penalty, smooth.free & ~settled))
+            if posteriors
+            else coef
+        )
 
     @cached_property
     def target(self) -> Floats:
@@ -201,7 +215,7 @@ class Reference:
         if not ordered and smooth.free.all():
             return self.pooling.on_design(coef)
         strength = np.where(np.isin(self.pooling.owners, ordered), 0.0, smooth.strength)
-        raw = self._refitted(coef, settled, smooth.penalty_with(strength), np.ones_like(settled))
+        raw = self._refitted(coef, solver_of(smooth.matrix, smooth.penalty_with(strength), ~settled))
         for number in ordered:  # a level that is noisier than most gets that much less say
             noise, columns = self.level_noise[number], effects[number].columns
             change, weight = raw[columns] - coef[columns], smooth.matrix.diagonal()[columns]
@@ -212,7 +226,7 @@ class Reference:
     def aimed_at(self, coef: Floats) -> QuadraticScore:
         """The score whose deviance is the weighted squared distance from these coefficients."""
         products, design = self.smooth.products, self.design
-        if self.score.is_separable and not self.score.is_quadratic:
+        if self.score.is_separable and not (self.score.is_quadratic or is_late()):
             products = self.summed(partial(_products_for, None if coef is self.smooth_coef else coef))
         return QuadraticScore(design, products.aimed_at(coef))
 

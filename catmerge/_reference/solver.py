@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -50,27 +51,37 @@ def solver_of(
     An `earlier` solver for the same columns may lend its preconditioner.
     """
     if not sparse.issparse(matrix):
-        return Factorised(matrix, penalty, free)
+        return Factorised(matrix, penalty, np.flatnonzero(free))
     return Iterative(matrix, penalty, free, earlier if isinstance(earlier, Iterative) else None)
 
 
 class Factorised:
-    def __init__(self, matrix: Floats, penalty: Floats, free: Bools) -> None:
-        self.free, total = free, matrix + penalty
-        total = total if free.all() else total[np.ix_(free, free)]
+    def __init__(self, matrix: Floats, penalty: Floats, columns: Ints) -> None:
+        self.matrix, self.penalty, self.columns = matrix, penalty, columns
+        total = matrix + penalty
+        total = total if np.array_equal(columns, np.arange(len(total))) else total[np.ix_(columns, columns)]
         self.lower = np.linalg.cholesky(total) if len(total) else total
+
+    def without(self, columns: Ints) -> Factorised:
+        """That is free if they come last, since a Cholesky factor's corner is that of the matrix's corner."""
+        is_kept = ~np.isin(self.columns, columns)
+        if not is_kept[: (count := is_kept.sum())].all():
+            return Factorised(self.matrix, self.penalty, self.columns[is_kept])
+        smaller = copy.copy(self)
+        smaller.columns, smaller.lower = self.columns[:count], np.asfortranarray(self.lower[:count, :count])
+        return smaller
 
     def solve(self, right: Floats, start: Floats | None = None, tolerance: float = 0.0) -> Floats:
         solution = np.zeros(right.shape)
         if len(self.lower):
-            solution[self.free] = linalg.lapack.dpotrs(self.lower, right[self.free], lower=True)[0]
+            solution[self.columns] = linalg.lapack.dpotrs(self.lower, right[self.columns], lower=True)[0]
         return solution
 
     def inverse(self) -> Floats:
-        """With a last row and column of zeros, for the ground. Only the lower triangle is filled."""
-        inverse, free = np.zeros((len(self.free) + 1,) * 2), np.flatnonzero(self.free)
-        if len(free):
-            inverse[np.ix_(free, free)] = linalg.lapack.dpotri(self.lower, lower=True)[0]
+        """With a last row and column of zeros, for the ground. For rising columns, a lower triangle."""
+        inverse = np.zeros((len(self.matrix) + 1,) * 2)
+        if len(self.columns):
+            inverse[np.ix_(self.columns, self.columns)] = linalg.lapack.dpotri(self.lower, lower=True)[0]
         return inverse
 
 
@@ -96,6 +107,11 @@ class Iterative:
             self.made_for, self.factor = earlier.made_for, earlier.factor
         elif len(self.linked):
             self.factor = factorise(rough[self.linked][:, self.linked])
+
+    def without(self, columns: Ints) -> Iterative:
+        free = self.free.copy()
+        free[columns] = False
+        return Iterative(self.matrix, self.penalty, free)
 
     def _times(self, vectors: Floats) -> Floats:
         return (self.matrix @ vectors + self.penalty @ vectors) * self.free[:, None]

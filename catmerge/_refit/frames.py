@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from .._core.arrays import Ints
 from .._formula import syntax
-from .._formula.column import read_column
+from .._formula.column import Column, read_column
 from .._formula.formula import as_numbers, raw_value
 from .._prepare.factors import Categorical, Evaluated, Numeric
 from .._prepare.prepare import Prepared
@@ -95,10 +96,24 @@ def precoded(
         *(syntax.names_in(f.code) for f in factors if not any(f is own for own in plain))
     )
     frame = frame.copy(deep=False)
-    for column in (f.values for f in plain if f.column.name not in otherwise_used):
+    uses = Counter(f.column.name for f in plain)
+    for factor in (f for f in plain if f.column.name not in otherwise_used):
+        column = _one_value_a_band(factor) if uses[factor.column.name] == 1 else factor.values
         own = column.codes if len(rows) == len(column.codes) else column.codes[rows]
         levels = pd.Index(column.levels, dtype=object, tupleize_cols=False)
         coded = pd.Categorical.from_codes(own, levels, validate=False)
         is_whole = np.bincount(own + 1, minlength=len(levels) + 1)[1:].all()
         frame[column.name] = coded if is_whole else coded.remove_unused_categories()
     return frame
+
+
+def _one_value_a_band(factor: Categorical) -> Column:
+    """A banded column may have as many values as rows, and any value in a band stands for it."""
+    values, band = factor.values, factor.column.codes
+    if factor.grouping.bands is None:
+        return values
+    example = np.full(len(factor.column.levels) + 1, -1)
+    example[band] = values.codes
+    used = np.unique(example[example >= 0])
+    codes = np.where(example < 0, -1, np.searchsorted(used, example))[band]
+    return replace(values, codes=codes, levels=[values.levels[code] for code in used])

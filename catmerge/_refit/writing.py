@@ -134,7 +134,8 @@ class Writer:
         given, factors = prepared.source.formula, prepared.catalogue.factors
         spelling = {code: code for code in self.in_use} | self.units
         names = {code: factor.name for code, factor in prepared.left.items()}
-        env, calls = {}, {}
+        env: dict[str, Any] = {}
+        calls = {}
         for number, code in enumerate(code for code in self.chosen if code in self.in_use):
             arguments = env[f"_merge{number}"] = self._arguments(code)
             within = f"within={parent}, " if (parent := self.chosen[code].grouping.parent) else ""
@@ -166,7 +167,11 @@ class Writer:
         """The chosen terms with every level alone, and with every Merge factor in."""
         prepared, catalogue = self.prepared, self.prepared.catalogue
         terms = [catalogue.terms[number] for number in sorted(self.candidate.terms)]
-        terms += [(code,) for code in self.chosen if not any(code in term for term in terms)]
+        for code in self.chosen:
+            if not any(code in term for term in terms):
+                terms.append(
+                    min((term for term in catalogue.terms if code in term), key=len, default=(code,))
+                )
         spelling, env = {code: code for term in terms for code in term} | self.units, {}
         for number, (code, (factor, *_)) in enumerate(self.chosen.items()):
             options, bands = factor.options or Options(), factor.grouping.bands

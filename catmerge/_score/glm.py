@@ -50,8 +50,11 @@ class GLMScore:
         flat = self._unit.reduce(layout).solve()
         rank = int(np.count_nonzero(flat.kept))
         warm = near is not None and np.isfinite(near.deviance)
-        guide = self.quadratic(near) if near is not None and warm else self._cold_quadratic()
-        coef = expand(guide.reduce(layout).solve(flat.kept).coef, layout)
+        if near is not None and warm and near.candidate is candidate and flat.kept.sum() == near.rank:
+            coef = near.coef  # another score's fit of the same model
+        else:
+            guide = self.quadratic(near) if near is not None and warm else self._cold_quadratic()
+            coef = expand(guide.reduce(layout).solve(flat.kept).coef, layout)
         state = self._evaluate(coef)
         if not state[0] <= self._flat_deviance:
             level = expand(flat.coef, layout)

@@ -8,7 +8,7 @@ from .._core.threads import side_by_side
 from .design import Design, Layout
 from .gram import Gram
 from .products import CrossProducts
-from .sparse import is_small, sparse_products
+from .sparse import SparseGram, fits_densely, is_small, sparse_products
 
 _PART = 4_000_000  # products that are worth a thread
 _MANY_NUMERIC = 12  # columns, from which BLAS multiplies them faster than the kernel
@@ -20,8 +20,18 @@ def cross_products(
 ) -> CrossProducts:
     """X'WX bordered by X'score, with `total` in the corner. O(rows x terms^2)."""
     slots = design.slots[layout.columns[design.slots[:, 0]] >= 0]
-    if not is_small(layout) and 20 * len(slots) < layout.width - layout.n_wide:
+    if is_small(layout) or 20 * len(slots) >= layout.width - layout.n_wide:
+        return _dense_products(design, layout, slots, weight, score, total)
+    if design.n_rows * len(slots) ** 2 < 3 * layout.width**2 or not fits_densely(layout.n_wide, layout.width):
         return sparse_products(design, layout, weight, score, total)
+    # So many products fall on each entry that a dense table adds them up sooner.
+    gram = _dense_products(design, layout, slots, weight, score, total)
+    return SparseGram(gram.matrix(), gram.response.copy(), total, layout.n_wide)
+
+
+def _dense_products(
+    design: Design, layout: Layout, slots: Ints, weight: Floats, score: Floats, total: float
+) -> Gram:
     n, size = design.n_rows, layout.width * (layout.width - layout.n_wide)
     if len(slots) >= _MANY_NUMERIC and not slots[:, 1].any():  # a column for each slot, in order
         products = _multiply(design.values, slots[:, 2], weight)
