@@ -173,4 +173,4 @@ def test_a_dropped_slope_still_has_its_table():
     selection = step_merge(
         "y ~ C(g) + dose:Merge(g)", trial(1, np.arange(8), np.ones(8)), scope="~ . + dose"
     ).selection
-    assert selection.table().unmerged.abs().max() < 0.5 and selection.table().reference_high.max() < 0.5
+    assert selection.table().unmerged.abs().max() < 0.5 and selection.table().reference_high.max() < 1

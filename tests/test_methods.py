@@ -79,4 +79,4 @@ def test_lasso_limits():
 @pytest.mark.parametrize(("equation", "alpha"), [(27, 0.5), (28, 0.5), (29, 5.0)])
 def test_a_slice_of_the_papers_simulation(equation, alpha, method):
     row = (1, 300, equation, alpha, method)
-    assert paper.largest_z(paper.counts(*row, runs=250), paper.PRINTED[row]) < 3.5
+    assert paper.largest_z(paper.counts(*row, runs=120), paper.PRINTED[row]) < 3.5

@@ -126,7 +126,7 @@ def test_options_carry_over(people):
 @pytest.mark.parametrize(
     ("kind", "right", "options", "message"),
     [
-        ("cox", "Merge(a) + x", {"criterion": "predictive"}, "PHReg result cannot be given shrunken"),
+        ("cox", "Merge(a) + x", {"criterion": "predictive"}, "PHReg results cannot be given shrunken"),
         ("cox", "Merge(firm % 2)", {"k": 99}, "PHReg cannot be fitted without any"),
         ("multinomial", "Merge(a_code, monotone='auto')", {}, "an effect for each class"),
         ("robust", "Merge(a)", {"method": "lasso"}, "cross-validates a likelihood"),

@@ -20,9 +20,10 @@ from .merge import Merge
 
 TermCodes = tuple[str, ...]  # a term's factors; () is the intercept
 MOST_TERMS = 3000
-PORTABLE_MERGE = (
-    "getattr(__import__('catmerge'), 'Merge')"  # needs no name in scope; other tools re-evaluate it
-)
+# Other tools evaluate a fit's formula again, so it must need no name in scope. They also ask formulaic for
+# its variables, which finds none inside a stateful transform; hence the plain function behind ours.
+_IMPORTED_MERGE = "getattr(__import__('catmerge'), 'Merge')"
+PORTABLE_MERGE = f"getattr({_IMPORTED_MERGE}, '__wrapped__')"
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 
@@ -134,7 +135,7 @@ def split_merge(code: str, env: Mapping[str, Any]) -> tuple[str, str] | None:
         if not isinstance(node, ast.Call):
             return False
         if isinstance(node.func, ast.Call):
-            return ast.unparse(node.func) == PORTABLE_MERGE
+            return ast.unparse(node.func) in (PORTABLE_MERGE, _IMPORTED_MERGE)
         return _called(node, "Merge") or env.get(getattr(node.func, "id", "")) is Merge
 
     top, *inside = ast.walk(_tree(code))

@@ -8,7 +8,11 @@ Record = dict[str, Any]
 
 def _formula_1(record: Record) -> Record:
     # Version 1 kept nothing that its factors had learnt, but always kept the rows to learn it from.
-    return record | {"learnt": {}}
+    call = "getattr(__import__('catmerge'), 'Merge')"
+    return record | {
+        "learnt": {},
+        "text": record["text"].replace(f"{call}(", f"getattr({call}, '__wrapped__')("),
+    }
 
 
 def _grouping_1(groups: list, labels: list, base: int, unseen: str, missing: str = "level") -> Record:
