@@ -2,6 +2,7 @@
 
 import pickle
 
+import formulaic
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,3 +61,10 @@ def test_missing_and_unseen_levels(rows):
 def test_a_contrast_matrix_is_refused(rows):
     with pytest.raises(FactorEvaluationError, match="a row or a score for each level"):
         model_matrix("Merge(C(g, [[0], [1], [2], [3]]), [['a', 'b']])", rows, context=SEEN)
+
+
+@pytest.mark.skipif(formulaic.__version__ < "1.2", reason="formulaic reads other frames from 1.2 on")
+@pytest.mark.parametrize("term", ["Merge(g, [['b', 'c']], base='c')", "Merge(C(g), [['b', 'c']], base='c')"])
+def test_columns_that_come_through_narwhals_as_in_glum(rows, term):
+    design = model_matrix(term, rows, context=SEEN, materializer="narwhals", output="numpy")
+    assert np.asarray(design)[:, 1].tolist() == [1, 0, 0, 0, 1, 0]

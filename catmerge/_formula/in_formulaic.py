@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic import FactorValues
 from formulaic.transforms import C
-from formulaic.transforms.contrasts import ContrastsState, TreatmentContrasts
+from formulaic.transforms.contrasts import TreatmentContrasts
 from patsy.categorical import C as box
 
 from ..errors import CatmergeError
@@ -20,6 +21,8 @@ from .options import Options
 def recoded(x: Any, groups: Any, rules: dict[str, Any], state: dict[str, Any], spec: Any) -> Any:
     """Each row's group, with the base first. `state` keeps the grouping from the fit to its predictions."""
     values = x.__wrapped__ if isinstance(x, FactorValues) else x
+    if is_narwhals := hasattr(values, "to_native"):  # as in glum, or with a polars frame
+        values = values.to_pandas()
     if "grouping" not in state:
         levels, state["contrasts"] = _declared(x, spec) if isinstance(x, FactorValues) else (None, None)
         if isinstance(state["contrasts"], TreatmentContrasts):
@@ -34,12 +37,15 @@ def recoded(x: Any, groups: Any, rules: dict[str, Any], state: dict[str, Any], s
     column = pd.Series(
         labels.reorder_categories(labels.categories[order]), getattr(values, "axes", [None])[0]
     )
+    if is_narwhals:
+        column = import_module("narwhals").from_native(column.rename("Merge"), series_only=True)
     return column if state["contrasts"] is None else C(column, state["contrasts"])
 
 
 def _declared(x: FactorValues, spec: Any) -> tuple[list | None, Any]:
     """The levels and contrasts of a C(), which tells them only by encoding something."""
-    if (encoder := x.__formulaic_metadata__.encoder) is None:
+    encoder = x.__formulaic_metadata__.encoder
+    if encoder is None or encoder.__module__ != C.__module__:  # glum has a C of its own, without contrasts
         return None, None
     told: dict[str, Any] = {}
     examples = pd.Series(x.__wrapped__).dropna().drop_duplicates()
@@ -50,7 +56,7 @@ def _declared(x: FactorValues, spec: Any) -> tuple[list | None, Any]:
         encoder_state=told,
         model_spec=spec.update(output="sparse"),
     )
-    contrasts = told["contrasts"].contrasts if isinstance(told.get("contrasts"), ContrastsState) else None
+    contrasts = told["contrasts"].contrasts
     if hasattr(contrasts, "contrasts") or getattr(contrasts, "scores", None) is not None:
         raise CatmergeError(
             "A contrast with a row or a score for each level cannot code groups under formulaic. Use "
