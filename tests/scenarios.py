@@ -114,6 +114,18 @@ def common_slope(rng, **options):
     return len(groups_of(search({"g": g, "x": x, "y": rng.normal(x)}, "Merge(g):x", **options))) > 1
 
 
+def banded(family, base, tail=0.0):
+    """A real step at 0. Whether there is a further cut; or, with a real step in the tail, one near that."""
+
+    def run(rng, **options):
+        x = rng.normal(size=3000)
+        data = {"x": x, "y": draw(rng, family, base + 1.2 * (x > 0) + tail * (x > 2.2))}
+        cuts = search(data, "Merge(x, bins=True)", family, **options).selection.cuts["x"]
+        return any(1.8 < cut < 2.6 if tail else abs(cut) > 0.4 for cut in cuts)
+
+    return run
+
+
 def grid(side):
     across = [(i, i + 1) for i in range(side**2) if (i + 1) % side]
     return across + [(i, i + side) for i in range(side**2 - side)]
@@ -149,6 +161,9 @@ NOISE = {
     "an interaction": noise(15, 30, right="Merge(g) * x"),
     "a common slope": common_slope,
     "an order, Poisson": noise(40, 25, family="Poisson", right="Merge(g, ordered=True)"),
+    "bands beside a real step": banded(None, 0),
+    "the same, rare counts": banded("Poisson", -3.5),
+    "the same, rare defaults": banded("Binomial", -3.5),
     "a map": noise(64, 10, right="Merge(g, neighbors=SMALL_MAP)"),
 }
 
@@ -222,6 +237,12 @@ def steps_in_an_order(rng, **options):
     return groups_of(result) == truth_of(np.arange(30) // 10)
 
 
+def slope_groups(rng, **options):
+    g, dose = rows_of(15, 30), rng.uniform(0, 4, 450)
+    data = {"g": g, "dose": dose, "y": rng.normal(rng.normal(0, 2, 15)[g] + 1.5 * (g % 3) * dose)}
+    return groups_of(search(data, "C(g) + dose:Merge(g)", **options)) == truth_of(np.arange(15) % 3)
+
+
 def four(levels):
     return 10.0 * (np.arange(levels) % 4) - 15
 
@@ -243,6 +264,8 @@ FOUND = {
     "four groups, Gamma": planted(four(40), 100, "Gamma", 2),
     "each of two confounded factors": confounded_groups,
     "two steps in an order": steps_in_an_order,
+    "a step in the last 1.4% of a number, Poisson": banded("Poisson", -1.5, 1.3),
+    "three slope groups among 15 baselines": slope_groups,
 }
 
 

@@ -174,3 +174,12 @@ def test_a_dropped_slope_still_has_its_table():
         "y ~ C(g) + dose:Merge(g)", trial(1, np.arange(8), np.ones(8)), scope="~ . + dose"
     ).selection
     assert selection.table().unmerged.abs().max() < 0.5 and selection.table().reference_high.max() < 1
+
+
+def test_a_treatment_is_searched_alike_as_numbers_and_as_levels():
+    data = trial(2, np.arange(12), np.arange(12) % 2 / 2).assign(treated=lambda d: d.dose > 2)
+    levels, numbers = (
+        step_merge("y ~ C(g) + treated:Merge(g)", data.astype({"treated": kind})) for kind in (bool, int)
+    )
+    assert levels.selection.value == pytest.approx(numbers.selection.value)
+    np.testing.assert_allclose(levels.selection.table().reference, numbers.selection.table().reference)

@@ -35,7 +35,7 @@ PACKAGE = Path(catmerge.__file__).parent
 
 
 def test_marginaleffects(data):
-    import marginaleffects
+    marginaleffects = pytest.importorskip("marginaleffects", "0.5")  # older NumPy brings an older one
 
     data = data[["y", "a", "x"]].astype({"a": "category"})
     result = step_merge("y ~ Merge(C(a)) + x", data)

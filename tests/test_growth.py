@@ -197,3 +197,11 @@ def test_bands_of_distinct_numbers_are_fitted_as_they_predict():
         result.fittedvalues,
         data.y.groupby(result.selection.transform(data).x, observed=True).transform("mean"),
     )
+
+
+def test_tables_do_not_build_what_the_search_could_not():
+    data = sample(8000, 3000, lambda d: 3 * (d.a > 1500) * (d.x > 0)).assign(b=lambda d: d.index % 3000)
+    pairs = step_merge("y ~ Merge(a, bins=60) + Merge(x, bins=60)", data, scope="~ .**2").selection
+    assert pairs.added and pairs.table().unmerged.notna().all()
+    table = step_merge("y ~ Merge(a) + Merge(b)", data).selection.table()
+    assert table.unmerged.isna().all() and table.reference.notna().all()

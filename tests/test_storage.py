@@ -24,6 +24,9 @@ EXPECTED = json.loads((ARCHIVE / "expected.json").read_bytes())
 RESULTS = [name for name in EXPECTED if name not in ("stability", "merger")]
 
 
+NEEDS_NUMPY_2 = pytest.mark.skipif(np.__version__ < "2", reason="NumPy 1 cannot read these arrays of NumPy 2")
+
+
 def opened(name, again=False):
     """`again` saves it in today's format, and opens that."""
     found = sm.load(io.BytesIO((ARCHIVE / f"{name}.pickle").read_bytes()))
@@ -52,6 +55,7 @@ def test_version_1_exports(name):
 
 
 @pytest.mark.parametrize("again", [False, True])
+@NEEDS_NUMPY_2
 def test_version_1_stability_transformer_and_result_without_data(again):
     new = opened("new")
     assert_holds(write.stability_answers(opened("stability", again)), EXPECTED["stability"])
@@ -59,6 +63,7 @@ def test_version_1_stability_transformer_and_result_without_data(again):
     assert_holds(write.answers(opened("without_data", again), new), EXPECTED["glm"])
 
 
+@NEEDS_NUMPY_2
 def test_version_1_result():
     # One is from statsmodels 0.14 and one from 0.15, which do not promise to read each other's pickles.
     result = sm.load(

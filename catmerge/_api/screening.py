@@ -7,7 +7,6 @@ table of residuals, and only the strongest are offered to that search.
 
 from __future__ import annotations
 
-import math
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import takewhile
@@ -21,13 +20,12 @@ from .._core.rules import Rules
 from .._formula.syntax import TermCodes
 from .._prepare.factors import Categorical
 from .._prepare.prepare import Prepared, assemble
-from .._prepare.terms import Catalogue
+from .._prepare.terms import MOST_OPTIONAL_CELLS, Catalogue
 from .._search.methods import DEFAULT
 from .settings import Settings
 from .solve import solve
 from .watch import Watch
 
-_MOST_CELLS = 1500  # of optional interactions, that a search takes unscreened
 _MOST_GROUPS = 20  # that a factor brings to the second search
 _MOST_PAIRS, _MOST_KEPT_CELLS = 10, 2000
 
@@ -41,14 +39,7 @@ def unbuilt_terms(catalogue: Catalogue) -> list[TermCodes]:
         for term in optional
         if len(term) > 1 and set(term) <= built and set(term) & {*catalogue.searched}
     ]
-    return terms if sum(_width(catalogue, term) for term in terms) > _MOST_CELLS else []
-
-
-def _width(catalogue: Catalogue, term: TermCodes) -> int:
-    factors = (catalogue.factors[code] for code in term)
-    return math.prod(
-        len(f.grouping.groups) if isinstance(f, Categorical) else f.values.shape[1] for f in factors
-    )
+    return terms if sum(catalogue.width(term) for term in terms) > MOST_OPTIONAL_CELLS else []
 
 
 def screened(
@@ -81,7 +72,7 @@ def screened(
         if df > 0 and gain > chdtri(df, settings.alpha / len(unbuilt)):
             strength[term] = (gain - df) / np.sqrt(df)
     ranked = sorted(strength, key=strength.__getitem__, reverse=True)[:_MOST_PAIRS]
-    is_room = np.cumsum([_width(catalogue, term) for term in ranked]) <= _MOST_KEPT_CELLS
+    is_room = np.cumsum([catalogue.width(term) for term in ranked]) <= _MOST_KEPT_CELLS
     kept = [term for place, term in enumerate(ranked) if is_room[place] or place == 0]
     catalogue = replace(catalogue, terms=[*catalogue.terms, *kept])
     return assemble(prepared.source, prepared.left, prepared.endog, catalogue, settings.hierarchy)

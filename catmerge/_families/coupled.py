@@ -39,4 +39,4 @@ class Coupled(Kind):
         return result
 
     def rank(self, model: Any) -> int:
-        return int(np.linalg.matrix_rank(model.exog)) + (not self.has_constant) if model.exog.size else 1
+        return super().rank(model) + (not self.has_constant) if model.exog.size else 1

@@ -36,14 +36,10 @@ class Estimated(Kind):
     def ways_to_fit(self, start: Arguments, fitting: Fitting, in_haste: bool) -> list[Arguments]:
         return [{}]
 
-    def rank(self, model: Any) -> int:
-        return int(np.linalg.matrix_rank(model.exog))
-
     def set_covariance(self, inner: Any, covariance: Floats, cov_type: str, keywords: Arguments) -> None:
         super().set_covariance(inner, covariance, cov_type, keywords)
-        inner._cache["bse"] = np.sqrt(
-            covariance.diagonal()
-        )  # these would look it up in their own covariances
+        # These results would look it up in covariances of their own.
+        inner._cache["bse"] = np.sqrt(covariance.diagonal())
 
     def estimates(self, response: Response, exog: Floats) -> tuple[Floats, Floats]:
         """The coefficients on independent columns, and their covariance."""

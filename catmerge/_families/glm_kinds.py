@@ -33,12 +33,6 @@ class LeastSquares(Kind):
     def _no_steps(self, params: np.ndarray) -> Arguments:
         return {"method": "products"}
 
-    def rank(self, model: Any) -> int:
-        squares = np.linalg.eigvalsh(model.wexog.T @ model.wexog)
-        if squares[0] > 1e-13 * squares[-1]:  # certain, and far cheaper than the SVD
-            return len(squares)
-        return int(np.linalg.matrix_rank(np.diag(np.linalg.svd(model.wexog, compute_uv=False))))
-
 
 class Generalised(Kind):
     remedy = "Set min_events or min_rows, drop a sparse interaction, or use the family's default link."
@@ -49,6 +43,9 @@ class Generalised(Kind):
 
     def family_argument(self, family: Any) -> Arguments:
         return {"family": self.family(family)}
+
+    def rank(self, model: Any) -> int:
+        return round(model.wnobs - model.df_resid)
 
     def complete(self, inner: Any) -> None:
         super().complete(inner)

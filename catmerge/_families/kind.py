@@ -114,4 +114,8 @@ class Kind:
 
     def rank(self, model: Any) -> int:
         """The number of parameters that statsmodels will find."""
-        return round(getattr(model, "wnobs", len(model.exog)) - model.df_resid)
+        exog = getattr(model, "wexog", model.exog)
+        squares = np.linalg.eigvalsh(exog.T @ exog)
+        if squares[0] > 1e-13 * squares[-1]:  # certain, and far cheaper than the SVD
+            return len(squares)
+        return int(np.linalg.matrix_rank(np.diag(np.linalg.svd(exog, compute_uv=False))))

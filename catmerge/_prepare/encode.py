@@ -24,6 +24,9 @@ class Coding:
         self.codes: dict[str, np.ndarray] = {}
         self.present: dict[str, Ints] = {}
         self.values: dict[str, Floats] = {}
+        # Only a main effect that must stay can be relied on to span the untreated cells.
+        staying = [term for t, term in enumerate(catalogue.terms) if len(term) > 1 or t in catalogue.lower]
+        treatments = catalogue.treatments(staying)
         for code in dict.fromkeys(code for term in catalogue.terms for code in term):
             factor = catalogue.factors[code]
             if isinstance(factor, Numeric):
@@ -36,6 +39,8 @@ class Coding:
                 check_magnitude(factor.name, np.abs(self.values[code]).max(initial=0))
             elif (matrix := _reduced_contrast(factor, code in catalogue.searched)) is not None:
                 self.values[code] = matrix.T.take(factor.codes[rows], axis=1)
+            elif code in treatments and len(arms := np.unique(factor.codes[rows])) > 1:
+                self.values[code] = 1.0 * (arms[1:, None] == factor.codes[rows])
             else:
                 own = factor.codes.take(rows)
                 seen = np.bincount(own) > 0

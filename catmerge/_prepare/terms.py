@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple, dataclass, replace
@@ -15,6 +16,8 @@ from .._formula.options import Options
 from .._formula.syntax import TermCodes
 from ..errors import CatmergeError, suggest
 from .factors import Categorical, Evaluated
+
+MOST_OPTIONAL_CELLS = 1500  # of a scope's interactions, that are built unscreened
 
 
 @dataclass(frozen=True)
@@ -125,6 +128,15 @@ class Catalogue:
         """Less some terms of the scope. Those come last, so the others keep their numbers."""
         return replace(self, terms=[term for term in self.terms if term not in set(optional)])
 
+    def width(self, term: TermCodes, unmerged: bool = False) -> int:
+        """Its columns, with the groups that the search starts from or else with every level alone."""
+        return math.prod(
+            len(own.column.levels if unmerged else own.grouping.groups)
+            if isinstance(own, Categorical)
+            else own.values.shape[1]
+            for own in (self.factors[code] for code in term)
+        )
+
     def name(self, term: TermCodes) -> str:
         return ":".join(self.factors[code].name for code in term) or "1"
 
@@ -138,6 +150,13 @@ class Catalogue:
             for code, other in (term, term[::-1]):
                 if code in self.searched and (code,) not in terms and columns[code] in mains:
                     yield term, other
+
+    def treatments(self, terms: list[TermCodes]) -> list[str]:
+        """Plain factors that interact only as in `C(g) + treated:Merge(g)`. They act as their contrasts."""
+        repeating = dict(self.repeating(terms))
+        elsewhere = {code for term in terms if len(term) > 1 and term not in repeating for code in term}
+        plain = (code for code in repeating.values() if getattr(self.factors[code], "options", None) is None)
+        return [code for code in dict.fromkeys(plain) if code not in elsewhere]
 
     def needs(self, hierarchy: str) -> tuple[frozenset[int], ...]:
         """Per term, the others that divide it: as sets of factors, or if "strong" as products of powers."""

@@ -27,6 +27,7 @@ from .smooth import Smooth, fit_smooth
 from .solver import Factorised, Iterative, solver_of
 
 ALPHA = 0.05
+_ORDINARY = 4.0  # a gain in deviance that one level in twenty has by chance
 _EXACT_UP_TO = 16  # levels whose covariance is worth one iterative solve each
 
 
@@ -220,14 +221,23 @@ class Reference:
             noise, columns = self.level_noise[number], effects[number].columns
             change, weight = raw[columns] - coef[columns], smooth.matrix.diagonal()[columns]
             change -= weight @ change / weight.sum()
-            raw[columns] -= change * (1 - np.sqrt(np.minimum(noise.pooled / noise.dispersion, 1)))
+            calmed = self._calmed(effects[number], weight, change, noise.pooled)
+            raw[columns] += calmed * np.sqrt(np.minimum(noise.pooled / noise.dispersion, 1)) - change
         return self.pooling.on_design(raw)
+
+    def _calmed(self, own: Effects, weight: Floats, change: Floats, dispersion: float) -> Floats:
+        """Newton's step overshoots where a level expects few events, so it may gain only its deviance."""
+        deviance = self._level_deviance(own, weight, weight * change, np.zeros((len(weight), 1)))[:, 0]
+        most = np.sqrt(np.maximum(deviance, _ORDINARY * dispersion) / np.maximum(weight, 1e-300))
+        return np.clip(change, -most, most)
 
     def aimed_at(self, coef: Floats) -> QuadraticScore:
         """The score whose deviance is the weighted squared distance from these coefficients."""
         products, design = self.smooth.products, self.design
         if self.score.is_separable and not (self.score.is_quadratic or is_late()):
-            products = self.summed(partial(_products_for, None if coef is self.smooth_coef else coef))
+            # Raw estimates along an order would give their own noise more weight.
+            other = None if coef is self.smooth_coef else self.pooling.on_design(self.denoised.coef)
+            products = self.summed(partial(_products_for, other))
         return QuadraticScore(design, products.aimed_at(coef))
 
 

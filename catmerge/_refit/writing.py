@@ -19,6 +19,7 @@ from .._formula.options import Options
 from .._formula.syntax import TermCodes
 from .._prepare.factors import Categorical
 from .._prepare.prepare import Prepared
+from .._prepare.terms import MOST_OPTIONAL_CELLS
 from .groups import Chosen, Typical, choose_groups
 
 
@@ -116,16 +117,14 @@ class Writer:
         Patsy does not know that C(g) spans every grouping of g, and would code the treatment in full.
         """
         catalogue, found = self.prepared.catalogue, {}
-        repeating = dict(catalogue.repeating(self.terms))
-        for code in repeating.values():
+        for code in catalogue.treatments(self.terms):
             factor = catalogue.factors[code]
-            is_elsewhere = any(code in term and len(term) > 1 for term in set(self.terms) - set(repeating))
-            if isinstance(factor, Categorical) and factor.options is None and not is_elsewhere:
-                present = np.unique(factor.codes[self.prepared.rows[self.rows]])
-                base = int(np.argmax(present == factor.grouping.base))
-                found[code] = Treatment(base).code_without_intercept(
-                    [f"{level}" for level in factor.grouping.categories[present]]
-                )
+            assert isinstance(factor, Categorical)
+            present = np.unique(factor.codes[self.prepared.rows[self.rows]])
+            names = list(map(str, factor.grouping.categories[present]))
+            found[code] = Treatment(int(np.argmax(present == factor.grouping.base))).code_without_intercept(
+                names
+            )
         return found
 
     @cached_property
@@ -167,6 +166,11 @@ class Writer:
         """The chosen terms with every level alone, and with every Merge factor in."""
         prepared, catalogue = self.prepared, self.prepared.catalogue
         terms = [catalogue.terms[number] for number in sorted(self.candidate.terms)]
+        added = [
+            term for term in terms if len(term) > 1 and catalogue.terms.index(term) not in catalogue.start
+        ]
+        if sum(catalogue.width(term, unmerged=True) for term in added) > MOST_OPTIONAL_CELLS:
+            terms = [term for term in terms if term not in added]  # they were only ever built on groups
         for code in self.chosen:
             if not any(code in term for term in terms):
                 terms.append(

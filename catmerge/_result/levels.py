@@ -21,14 +21,16 @@ from .._refit.writing import Writer
 from .._score.contract import RowScore
 from .effects import against, coded_effects, reference
 from .record import FactorRecord, Rows
-from .unmerged import prepare_unmerged, scale_of
+from .unmerged import has_errors, prepare_unmerged, scale_of
+
+_LARGEST_REFIT = 5e9  # rows x columns^2 that statsmodels fits in a few seconds
 
 
 def estimate_levels(rows: Rows, factors: dict[str, FactorRecord], is_adjusted: bool) -> pd.DataFrame:
     """One row per level, with estimates and their standard errors, on the rows of the result."""
     prepared = prepare_unmerged(rows)
     score, response = prepared.problem.score(), prepared.problem.response
-    fit = score.fit(prepared.problem.bare_space.largest)
+    fit = score.fit(prepared.problem.bare_space.largest) if has_errors(prepared.problem) else None
     reference, parts = prepared.problem.reference(score, prepared.problem.space(), ALPHA), []
     each = (
         (variable, chosen, outcome, merged)
@@ -80,12 +82,21 @@ def estimate_levels(rows: Rows, factors: dict[str, FactorRecord], is_adjusted: b
 
 
 def _unmerged(
-    prepared: Prepared, score: RowScore, fit: Fit, factor: int, outcome: int, in_base: Bools, scale: float
+    prepared: Prepared,
+    score: RowScore,
+    fit: Fit | None,
+    factor: int,
+    outcome: int,
+    in_base: Bools,
+    scale: float,
 ) -> tuple[Floats, Floats]:
     """Each level's effect against the weighted mean of the base group's, and its standard error."""
     space, response = prepared.problem.bare_space, prepared.problem.response
     main, *others = space.terms_of[factor]
-    if others or prepared.catalogue.terms[main] != (prepared.catalogue.searched[factor],):
+    is_interacting = others or prepared.catalogue.terms[main] != (prepared.catalogue.searched[factor],)
+    if fit is None or (is_interacting and score.design.n_rows * fit.rank**2 > _LARGEST_REFIT):
+        return np.full(len(in_base), np.nan), np.full(len(in_base), np.nan)
+    if is_interacting:
         target = target_of(score, fit, 1 / max(scale, 1e-300))
         return _unmerged_in_interaction(prepared, target, factor, outcome, in_base)
     first = score.design.span[main].start + outcome * len(in_base)

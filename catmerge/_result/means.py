@@ -15,14 +15,20 @@ from scipy import sparse, stats
 from .._core.arrays import Floats
 from .._formula.column import find_all, level_index
 from .._prepare.problem import Problem
+from ..errors import CatmergeError
 from .record import Rows
-from .unmerged import plain_score, prepare_unmerged, scale_of
+from .unmerged import has_errors, plain_score, prepare_unmerged, scale_of
 
 
 def ranked_means(rows: Rows, levels: pd.DataFrame, alpha: float) -> pd.DataFrame:
     """`levels` is the table of levels. Means are on the response's scale, at unit exposure."""
     prepared = prepare_unmerged(rows)
     problem, response, parts = prepared.problem, prepared.problem.response, []
+    if not has_errors(problem):
+        raise CatmergeError(
+            f"The unmerged model has {problem.design.width:,} columns, too many for adjusted means. See the "
+            "reference effects in table()."
+        )
     score = plain_score(problem)
     fit = score.fit(problem.bare_space.largest)
     spread = score.quadratic(fit).spread()

@@ -25,14 +25,24 @@ from .._prepare.problem import Problem
 from .._score.contract import RowScore
 from .._score.linear import LinearScore
 from .._score.rows import predict
+from .._score.sparse import fits_densely
 from ..errors import CatmergeError, listing
 from .record import Rows
 from .sample import Sample, numeric_columns
 
+_MOST_WORK = 2e10
+
 
 def prepare_unmerged(rows: Rows) -> Prepared:
-    return prepare(
-        replace(rows.source.restricted(rows.part), formula=rows.unmerged), None, {}, None, "none", "marked"
+    source = replace(rows.source.restricted(rows.part), formula=rows.unmerged)
+    return prepare(source, None, {}, {"lower": "~ ."}, "none", "marked")
+
+
+def has_errors(problem: Problem) -> bool:
+    """Whether the unmerged model's covariance takes seconds and not hours."""
+    design = problem.design
+    return design.width * (design.width - design.n_wide) ** 2 < _MOST_WORK and fits_densely(
+        design.n_wide, design.width
     )
 
 
