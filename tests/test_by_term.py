@@ -50,7 +50,8 @@ def test_plain_factor_keeps_every_baseline(slopes):
     "right", ["treated:Merge(g)", "treated * Merge(g)", "Merge(g):C(arm)", "arms:Merge(g)"]
 )
 def test_a_categorical_treatment_has_independent_columns(right):
-    data = trial(0, np.arange(4), [0, 3, 0, 3]).assign(treated=lambda d: d.dose > 2)
+    data = trial(0, np.arange(4), np.zeros(4)).assign(treated=lambda d: d.dose > 2)
+    data["y"] += 6 * data.treated * (data.g % 2)
     data = data.assign(arm=np.where(data.treated, "drug", "control"), arms=data.dose.round().astype(str))
     result = step_merge(f"y ~ C(g) + {right}", data)
     assert result.selection.groups == {"g": [[0, 2], [1, 3]]}
