@@ -19,7 +19,7 @@ from .._families.sampling import sampling_of
 from .._prepare.prepare import Prepared
 from .._prepare.problem import Problem
 from .._prepare.read_rules import size_shares
-from .._prepare.search_space import _check_levels
+from .._prepare.search_space import check_levels
 from .._reference.reference import Reference
 from .._reference.residuals import Residuals, Summed
 from .._score.contract import RowScore
@@ -101,7 +101,7 @@ class PartitionedProblem(Problem):
 
     def displayed(self, criterion: Criterion) -> Criterion:
         """AIC or BIC, with the part of the likelihood that no model changes taken from the real rows."""
-        constant = _gamma_constant if criterion.exact_misfit else partial(information._saturated, scale=1.0)
+        constant = _gamma_constant if criterion.exact_misfit else partial(information.saturated, scale=1.0)
         shift = self.parts.total(lambda part: constant(part.response)) - constant(self.response)
         return replace(criterion, display=lambda value: float(value + shift))
 
@@ -166,7 +166,7 @@ def _check_identifiers(sketch: Prepared, survey: Survey, typical: Response) -> N
         counts, codes = survey.counts[name]["count"].to_numpy(), sketch.problem.level_codes[number]
         if counts.sum() < 2 * len(counts):
             rows = np.repeat(codes[: len(counts)], counts.astype(np.int64))
-            _check_levels(name, rows, replace(typical, frequency=np.ones(len(rows))))
+            check_levels(name, rows, replace(typical, frequency=np.ones(len(rows))))
 
 
 def _sums(part: Part) -> tuple[float, ...]:

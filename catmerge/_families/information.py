@@ -113,7 +113,7 @@ def _with_misfit(
     )
     if scale is not None and not isinstance(scale, str):
         constant = (
-            _saturated(response, 1.0 if is_counts else scale) / (scale if is_counts else 1)
+            saturated(response, 1.0 if is_counts else scale) / (scale if is_counts else 1)
             if has_likelihood
             else 0.0
         )
@@ -122,7 +122,7 @@ def _with_misfit(
         extra = 1.0
         if extended and not response.is_binary and largest().rank < n:
             extra = max(1.0, dispersion.pearson(score, largest()) / (n - largest().rank))
-        return replace(criterion, weight=1 / extra, constant=_saturated(response, 1.0), dispersion=extra)
+        return replace(criterion, weight=1 / extra, constant=saturated(response, 1.0), dispersion=extra)
     if is_counts or not has_likelihood or (extended and not isinstance(family, families.Gaussian)):
         variance = dispersion.estimate(
             response, score, largest(), criterion.floor, f"this {type(family).__name__} model"
@@ -131,7 +131,7 @@ def _with_misfit(
 
     # The likelihood at the dispersion deviance / n.
     criterion = replace(
-        criterion, logarithmic=True, weight=n, constant=_saturated(response, 1.0) + n - n * np.log(n)
+        criterion, logarithmic=True, weight=n, constant=saturated(response, 1.0) + n - n * np.log(n)
     )
     if not isinstance(family, families.Gamma):
         return criterion
@@ -151,7 +151,7 @@ def _with_misfit(
     return replace(criterion, exact_misfit=gamma_misfit)
 
 
-def _saturated(response: Response, scale: float) -> float:
+def saturated(response: Response, scale: float) -> float:
     """Minus twice the log-likelihood, less the scaled deviance: the part that no model changes."""
     family, y, frequency = response.family, response.y, response.frequency
     if isinstance(family, families.Gaussian):

@@ -27,7 +27,7 @@ def build_space(catalogue: Catalogue, coding: Coding, response: Response, hierar
     rules, standing = [], set()
     for j, (code, main) in enumerate(zip(searched, main_effect, strict=True)):
         factor = catalogue.searched_factor(j)
-        _check_levels(factor.variable, coding.codes[code], response)
+        check_levels(factor.variable, coding.codes[code], response)
         rules.append(read_rules(factor, coding.present[code], response))
         interacts = any(code in term and len(term) > 1 for term in terms)
         if interacts and (factor.options or Options()).monotone:
@@ -90,7 +90,7 @@ def check_event(event: str | None, catalogue: Catalogue) -> None:
             )
 
 
-def _check_levels(name: str, codes: np.ndarray, response: Response) -> None:
+def check_levels(name: str, codes: np.ndarray, response: Response) -> None:
     counts = np.bincount(codes, response.frequency)
     if len(counts) > MOST_LEVELS:
         raise CatmergeError(

@@ -16,14 +16,14 @@ from scipy.special import kl_div
 from .._core.arrays import Floats, Ints
 from .._core.candidate import Candidate, Fit
 from .._core.expansion import Columns, Expansion
-from .design import Design
+from .design import Design, Layout
 from .gram import Gram
+from .newton import descend
 from .products import expand
 from .quadratic import QuadraticScore
 from .rows import cross_products, predict
 
 MOST_DENSE_COLUMNS, MOST_DENSE_CELLS = 2000, 200_000_000  # of the design: columns, and those times rows
-_MOST_NEWTON_STEPS = 60
 
 
 class CoupledLikelihood(Protocol):
@@ -101,6 +101,9 @@ class CoupledScore:
         return cross_products(self._one, self._one.whole, weight, weight, 0.0).dense()[:-1, :-1]
 
     def expansion(self, coef: Floats) -> Gram:
+        return gram_around(coef, *self._derivatives(coef))
+
+    def _derivatives(self, coef: Floats) -> tuple[float, Floats, Floats]:
         columns = Columns(self._exog, self._weighted)
         deviance, weight, score, curvature, _ = self.likelihood.expand(self.predictor(coef), columns)
         assert curvature is not None
@@ -108,9 +111,7 @@ class CoupledScore:
             held = weight @ self._exog
             curvature += np.outer(held, held / weight.sum())
         order = np.argsort(self._places.ravel())
-        return gram_around(
-            coef, deviance, (score.T @ self._exog).ravel()[order], curvature[np.ix_(order, order)]
-        )
+        return deviance, (score.T @ self._exog).ravel()[order], curvature[np.ix_(order, order)]
 
     def quadratic(self, fit: Fit) -> Gram:
         if self._cached[0] is not fit:
@@ -128,21 +129,18 @@ class CoupledScore:
         if near is not None and is_warm:
             coef = expand(self.quadratic(near).reduce(layout).solve(first.kept).coef, layout)
             coef = coef if self.deviance(coef) < self._flat.rss(self.start()) else self.start()
-        for _ in range(_MOST_NEWTON_STEPS):
-            around = self.expansion(coef)
-            deviance, newton = around.rss(coef), around.reduce(layout).solve(first.kept)
-            step = expand(newton.coef, layout) - coef
-            if (expected := float(step @ around.times(step))) < 1e-8 + 1e-13 * abs(deviance):
-                is_diverging = bool(np.abs(step).max(initial=0) > 0.05)
-                return Fit(
-                    candidate, deviance - expected, int(first.kept.sum()), coef + step, True, is_diverging
-                )
-            for _ in range(30):
-                if self.deviance(coef + step) < deviance + 1e-7:
-                    break
-                step /= 2
-            coef = coef + step
-        return Fit(candidate, self.deviance(coef), int(first.kept.sum()), coef, False)
+        state = self._evaluate(coef)
+        tolerance = 1e-8 + 1e-13 * abs(state[0])
+        found = descend(self._evaluate, self._newton, layout, first.kept, coef, state, tolerance)
+        return Fit(
+            candidate, found.deviance, int(first.kept.sum()), found.coef, found.converged, found.diverging
+        )
+
+    def _evaluate(self, coef: Floats) -> tuple[float, Floats]:
+        return self.deviance(coef), coef
+
+    def _newton(self, layout: Layout, coef: Floats) -> Gram:
+        return gram_around(0 * coef, 0.0, *self._derivatives(coef)[1:]).reduce(layout)
 
     def level_means(self, fit: Fit, term: int) -> tuple[Floats, Floats, float, bool]:
         return QuadraticScore(self.design, self.quadratic(fit)).level_means(fit, term)

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._core.arrays import Bools, Floats
+from .._core.arrays import Floats
 from .._core.candidate import Candidate, Fit
 from .contract import Likelihood
 from .design import Design, Layout
+from .newton import descend
 from .products import CrossProducts, expand
 from .quadratic import solving_cost
 from .rows import cross_products, predict
-from .sparse import fits_densely
-
-_MOST_STEPS, _SHORTEST = 100, 1e-9
-_FEW_STEPS = 6  # for a model too large to be the answer, which only serves as a start
 
 
 class GLMScore:
@@ -60,35 +57,14 @@ class GLMScore:
             level = expand(flat.coef, layout)
             if not (other := self._evaluate(level))[0] >= state[0]:
                 coef, state = level, other
-        deviance, coef, converged, diverging = self._descend(layout, flat.kept, coef, state)
+        deviance, coef, converged, diverging = descend(
+            self._evaluate, self._newton, layout, flat.kept, coef, state, self._tolerance
+        )
         if near is not None and warm and near.converged and not converged:
             return min(
                 self.fit(candidate), Fit(candidate, deviance, rank, coef, False), key=lambda fit: fit.deviance
             )
         return Fit(candidate, deviance, rank, coef, converged, diverging)
-
-    def _descend(
-        self, layout: Layout, usable: Bools, coef: Floats, state: tuple[float, Floats, Floats]
-    ) -> tuple[float, Floats, bool, bool]:
-        """The deviance and coefficients reached, whether they converged, and whether some diverge."""
-        deviance, weight, score = state
-        expected, length = np.inf, 1.0
-        most = _MOST_STEPS if fits_densely(layout.n_wide, layout.width) else _FEW_STEPS
-        for _ in range(most if np.isfinite(deviance) else 0):
-            newton = self._newton(layout, weight, score).solve(usable)
-            step, before, expected = expand(newton.coef, layout), expected, -newton.rss
-            if expected <= self._tolerance:
-                return deviance - expected, coef + step, True, bool(np.abs(step).max(initial=0) > 0.05)
-            # Under separation each step gains 1/e of the last, and longer ones get there sooner.
-            length = 4.0 if 0.3 < expected / before < 0.45 and expected < 1 else min(1.0, 4 * length)
-            # A tiny gain can drown in the rounding of the deviance; Newton's step is then right.
-            slack = 1e4 * self._tolerance if expected < 1e4 * self._tolerance else 0.0
-            while not (trial := self._evaluate(coef + length * step))[0] < deviance + slack:
-                length /= 4 if length > 1 else 2
-                if length * expected < self._tolerance or length < _SHORTEST:
-                    return deviance, coef, False, False
-            coef, (deviance, weight, score) = coef + length * step, trial
-        return deviance, coef, False, False
 
     def _newton(self, layout: Layout, weight: Floats, score: Floats) -> CrossProducts:
         return cross_products(self._cells, layout, weight, score, 0.0)

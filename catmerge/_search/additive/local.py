@@ -165,9 +165,8 @@ class LocalSearch:
         """Regroup a factor or two on noisy estimates, into one group more or fewer."""
         profile, columns = self.profile, state.columns.copy()
         counts = count_groups(profile.table, columns)
-        noise = rng.standard_normal(profile.n_levels)[profile.visiting_rank] * (
-            loudness := rng.uniform(0, 3.0)
-        )
+        noise, loudness = rng.standard_normal(profile.n_levels)[profile.visiting_rank], rng.uniform(0, 3.0)
+        noise *= loudness
         kicked = dict.fromkeys(self._factor_at[rng.integers(profile.n_levels, size=2)].tolist())
         for factor in kicked:
             part, rules = profile.parts[factor], profile.rules[factor]
@@ -177,10 +176,8 @@ class LocalSearch:
             n_groups = max(1, counts[factor] + rng.integers(-1, 2))
             pieces = None
             if is_large_map(rules) and rng.random() < 0.5:
-                pieces, noisy = (
-                    contours(rules, plain.mean, rng.uniform(2, 2 * n_groups + 2), rng.random()),
-                    plain,
-                )
+                pieces = contours(rules, plain.mean, rng.uniform(2, 2 * n_groups + 2), rng.random())
+                noisy = plain
             elif rules.shape == GRAPH:
                 # Dissolve the groups of the two noisiest levels and one neighbour of theirs.
                 loose = np.isin(own, own[np.argsort(noise[part])[-1:]])
