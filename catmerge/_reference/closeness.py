@@ -1,7 +1,7 @@
 """The criteria that measure a model against the reference model: "credible" and "predictive".
 
 Both are the weighted squared distance from the reference, over the dispersion, plus a charge for each
-parameter. For "credible" the charge is what the best of a factor's K - 1 contrasts, or of the terms on
+parameter. For "credible" the charge is what the best of a factor's contrasts or cuts, or of the terms on
 offer, would gain by chance with probability alpha. For "predictive" it is 1: about the variance that a
 parameter adds to the predictions.
 """
@@ -29,17 +29,17 @@ def closeness_to(name: str, reference: Reference) -> tuple[QuadraticScore, Crite
     is_credible = name == "credible"
     score = reference.aimed_at(reference.target if is_credible else reference.smooth_coef)
 
-    def charge(n_tries: int, levels: list[LevelNoise]) -> float:
+    def charge(n_tries: float, levels: list[LevelNoise]) -> float:
         inflation = max(own.pooled for own in levels) / noise.dispersion
         df = min(own.pooled_df for own in levels)
         return max(inflation, 1) * (charge_for(n_tries, reference.alpha, df) if is_credible else 1.0)
 
     by_factor = [
         charge(
-            rules.n_levels - 1,
+            _n_contrasts(reference, j),
             [reference.level_noise[i] for i, own in enumerate(effects) if j in own.factors],
         )
-        for j, rules in enumerate(space.rules)
+        for j in range(len(space.rules))
     ]
     per_parameter = min(by_factor, default=1.0)
     if space.optional:
@@ -62,6 +62,22 @@ def closeness_to(name: str, reference: Reference) -> tuple[QuadraticScore, Crite
     criterion = Criterion(name, False, 1 / dispersion, 0.0, by_rank, by_groups, noise.dispersion, floor)
     criterion = criterion if is_credible else replace(criterion, resolution=0.5)
     return score, criterion, _gated(reference) if is_credible else space
+
+
+def _n_contrasts(reference: Reference, factor: int) -> float:
+    """K - 1; or along an order, where neighbouring cuts gain nearly alike, as many as they are worth.
+
+    By Worsley's bound, each further cut adds to the chance of a gain above b**2 only its angle to the last
+    one, times b / sqrt(2 pi), of what an independent cut would.
+    """
+    rules, term = reference.space.rules[factor], reference.space.main_effect[factor]
+    if rules.order is None or term is None or len(rules.order) < 3:
+        return rules.n_levels - 1
+    weight = reference.smooth.products.squares[reference.design.span[term]][rules.order] + 1e-300
+    odds = np.cumsum(weight)[:-1] / np.cumsum(weight[::-1])[-2::-1]
+    angles = np.arccos(np.sqrt(np.minimum(odds[:-1] / odds[1:], 1)))
+    worth = angles * np.sqrt(charge_for(rules.n_levels, reference.alpha, np.inf) / (2 * np.pi))
+    return 1 + float(np.minimum(worth, 1).sum()) + len(rules.special)
 
 
 def _term_noise(reference: Reference) -> list[LevelNoise]:

@@ -1,5 +1,7 @@
 """Ordinary calls whose cost could grow too fast: many levels, maps, interactions and wide scopes."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -95,6 +97,15 @@ CASES = {
 }
 
 
+def map_seeds():
+    """How far apart the criterion ends on one 55 x 55 map with min_rows, over ten seeds of the search."""
+    call = partial(_call, "Merge(a, neighbors=edges, min_rows=2000) + x", 60_500, {"a": 55**2}, _hills(55))
+    for criterion in ("credible", "ebic"):
+        found = [call("Poisson", criterion=criterion, random_state=seed)().selection for seed in range(10)]
+        zones = sorted({len(own.groups["a"]) for own in found})
+        yield {"criterion": criterion, "range": np.ptp([own.value for own in found]), "zones": zones}
+
+
 def cliffs():
     """Seconds for the whole call under the default criterion."""
     for name, (target, make) in CASES.items():
@@ -102,4 +113,4 @@ def cliffs():
         yield {"case": name, "s": seconds, "target": target, "parameters": len(result.params)}
 
 
-SECTIONS = [cliffs]
+SECTIONS = [cliffs, map_seeds]
