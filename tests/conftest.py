@@ -1,3 +1,4 @@
+import gc
 import os
 
 # The tests are small, and several workers that each start a BLAS thread pool only slow one another.
@@ -12,6 +13,7 @@ from hypothesis import settings
 
 from oracle import simulate
 
+gc.set_threshold(100_000)  # with numba loaded, frequent collections take a good part of the time
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 

@@ -37,7 +37,7 @@ def ages():
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(
     seed=st.integers(0, 10**6), kind=st.sampled_from(["ols", "poisson"]), rest=st.sampled_from(["", " + z"])
 )

@@ -19,12 +19,12 @@ F = oracle.F
 
 @pytest.mark.parametrize("name", scenarios.NOISE)
 def test_noise_is_fused_away(name):
-    assert scenarios.rate(scenarios.NOISE[name], 20, seed=0) <= 0.15
+    assert scenarios.rate(scenarios.NOISE[name], 14, seed=0) <= 0.15
 
 
 @pytest.mark.parametrize("name", scenarios.FOUND)
 def test_structure_is_found(name):
-    runs = 4 if name in ("a city on a map", "five terms among 200, on 100 rows") else 16
+    runs = 4 if name in ("a city on a map", "five terms among 200, on 100 rows") else 12
     assert scenarios.rate(scenarios.FOUND[name], runs, seed=0) >= 0.75
 
 

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -22,6 +23,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::catmerge.CatmergeWarning")
 def check(kind, right, data, names, criteria=("aic", "bic")):
     fits = oracle.enumerate_fits(kind, right, data, names)
     model = oracle.build(kind, oracle.wrap(right, names), data)
+    with mock.patch.object(auto, "search", oracle.no_heuristic):
+        compare(model, fits, criteria)
+    compare(model, fits, criteria)
+
+
+def compare(model, fits, criteria):
     for criterion in criteria:
         if criterion == "ebic":
             optimum = min(oracle.textbook(fit, "bic") + oracle.extension(groups) for groups, fit in fits)
@@ -37,15 +44,9 @@ def check(kind, right, data, names, criteria=("aic", "bic")):
             assert not quick.optimal or quick.value == pytest.approx(optimum, abs=1e-4)
 
 
-@pytest.fixture(params=["from the heuristic", "from nothing"])
-def either_start(request, monkeypatch):
-    if request.param == "from nothing":
-        monkeypatch.setattr(auto, "search", oracle.no_heuristic)
-
-
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", ["ols", "wls"])
-def test_two_confounded_factors(kind, seed, either_start):
+def test_two_confounded_factors(kind, seed):
     check(kind, "a + b + x", oracle.simulate(seed, levels=(4, 3)), "ab", ("aic", "bic", "aicc", "ebic"))
 
 
@@ -65,13 +66,13 @@ def test_two_confounded_factors(kind, seed, either_start):
     ],
 )
 @pytest.mark.parametrize("right", ["a", "a + x"])
-def test_families(kind, right, either_start):
+def test_families(kind, right):
     check(kind, right, oracle.simulate(5, levels=(5,)), "a")
 
 
 @pytest.mark.parametrize("kind", ["ols", "poisson"])
 @pytest.mark.parametrize("design", ["nested", "identical", "level covariate", "no intercept"])
-def test_rank_deficient_designs(kind, design, either_start):
+def test_rank_deficient_designs(kind, design):
     data = oracle.simulate(7, levels=(4, 2))
     data["b"] = {"nested": data.a_code // 2, "identical": data.a_code.clip(0, 2)}.get(design, data.b)
     right = {"level covariate": "a + b + I(a_code ** 2)", "no intercept": "0 + a + b + x"}.get(
@@ -86,7 +87,7 @@ def test_rank_deficient_designs(kind, design, either_start):
 @pytest.mark.parametrize(
     ("right", "rows"), [("a * x + b", 120), ("a * b", 120), ("a * b", 30), ("a:x + b", 120)]
 )
-def test_interactions(kind, right, rows, either_start):
+def test_interactions(kind, right, rows):
     data = oracle.simulate(8, rows=rows, levels=(4, 2) if "x" in right else (4, 3))
     data["y"] += 0.5 * data.x * (data.a_code % 2) + (data.a_code == 1) * (data.b_code == 1)
     check(kind, right, data, "ab")

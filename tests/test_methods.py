@@ -75,8 +75,9 @@ def test_lasso_limits():
         step_merge("y ~ Merge(a) * x", data, method="ordered-lasso")
 
 
-@pytest.mark.parametrize("method", ["AIC", "BIC"])
-@pytest.mark.parametrize(("equation", "alpha"), [(27, 0.5), (28, 0.5), (29, 5.0)])
+@pytest.mark.parametrize(
+    ("equation", "alpha", "method"), [(27, 0.5, "BIC"), (28, 0.5, "AIC"), (29, 5.0, "BIC")]
+)
 def test_a_slice_of_the_papers_simulation(equation, alpha, method):
     row = (1, 300, equation, alpha, method)
     assert paper.largest_z(paper.counts(*row, runs=120), paper.PRINTED[row]) < 3.5

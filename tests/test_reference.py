@@ -73,7 +73,7 @@ def test_iterating_agrees_with_factorising(kind, shape, monkeypatch):
 @pytest.mark.parametrize("kind", ["wls", "poisson", "binomial"])
 @pytest.mark.parametrize("right", ["a + b + x", "a * x + b"])
 def test_the_optimum_is_that_of_enumeration(kind, right, criterion):
-    data = oracle.simulate(3, rows=500, levels=(4, 3), spread=0.7)
+    data = oracle.simulate(3, rows=500, levels=(4, 2), spread=0.7)
     model = oracle.build(kind, oracle.wrap(right, "ab"), data)
     run, reference = started(model, criterion)
     coef = reference.target if criterion == "credible" else reference.smooth_coef

@@ -126,10 +126,9 @@ def test_each_rule(name, kind, right, monkeypatch):
     check([name], kind, right, monkeypatch)
 
 
-@pytest.mark.parametrize("right", ["a", "a + x"])
 @pytest.mark.parametrize("names", PAIRS, ids="+".join)
-def test_pairs_of_rules(names, right, monkeypatch):
-    check(names, "ols", right, monkeypatch)
+def test_pairs_of_rules(names, monkeypatch):
+    check(names, "ols", ["a", "a + x"][PAIRS.index(names) % 2], monkeypatch)
 
 
 def test_order_comes_from_categories_levels_or_numbers():

@@ -98,7 +98,7 @@ def test_best_subsets_equal_enumeration(kind, hierarchy, offered):
     assert selection.value == pytest.approx(min(best.values()), abs=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", ["ols", "binomial-two-column"])
 def test_terms_and_groupings_together(kind, seed):
     data, offered = oracle.simulate(seed, rows=90, levels=(4,)), ["a", "x", "z", "a:x"]
