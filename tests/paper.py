@@ -17,7 +17,7 @@ METHODS = {
     "ordered AIC": {"method": "ordered", "criterion": "aic"},
     "ordered BIC": {"method": "ordered", "criterion": "bic"},
     "ordered lasso": {"method": "ordered-lasso"},
-    "default": {},
+    "EBIC": {"criterion": "ebic"},
 }
 _ROWS = json.loads((Path(__file__).parent / "fixtures" / "paper_counts.json").read_text())
 PRINTED = {tuple(row[:5]): np.array(row[5]) for row in _ROWS}  # (case, n, equation, alpha, method)

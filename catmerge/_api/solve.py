@@ -22,14 +22,11 @@ from .._score.contract import RowScore, Score
 from .._search.greedy import auto
 from .._search.greedy.stepwise import Thresholds
 from .._search.methods import METHODS, Request
-from .._search.moves import Move
 from .._search.outcome import Outcome, Step
 from .._search.run import OutOfTime, Run
 from . import refusals
 from .settings import Settings
 from .watch import Watch
-
-_QUICK_REFIT = 100  # parameters that statsmodels fits in about the time that a stop may take
 
 
 class Solved(NamedTuple):
@@ -92,12 +89,9 @@ def solve(
     tracer = trace and partial(trace, run, tester)
     request = Request(folds, settings.direction or "backward", thresholds, tracer, quick)
     outcome = follow(run, METHODS[settings.method].search(run, request), watch)
-    is_unfinished = watch is not None and watch.stopped and METHODS[settings.method].is_walk
-    if is_unfinished and run.space.rules and outcome.best.fit.rank > _QUICK_REFIT:
-        # A walk that is stopped has hardly left the unmerged model, which is poor and slow to refit.
-        rough = follow(run, auto.search(run), watch).best
-        if rough.admissible and rough.fit.rank < outcome.best.fit.rank:
-            outcome = outcome.then(Step(Move("regroup"), rough))
+    if watch is not None and watch.stopped and METHODS[settings.method].is_walk and run.space.rules:
+        # A walk that is stopped may hardly have left the unmerged model, which is poor and slow to refit.
+        outcome = outcome.offer(follow(run, auto.search(run), watch).best, "regroup")
     if not outcome.best.admissible:  # stopped early
         outcome = outcome.offer(run.visit(run.space.smallest), "start")
     refusals.check_outcome(run, outcome)

@@ -34,7 +34,7 @@ class _Compilation(event.Listener):
     def on_start(self, started: Any) -> None:
         if self.ended_at is None and started.data["dispatcher"].py_func.__module__.startswith("catmerge."):
             self.ended_at = time.perf_counter()
-            print("catmerge: compiling search loops; this takes a few seconds, once.", file=sys.stderr)
+            print("catmerge: compiling search loops; this takes some seconds, once.", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
         if self.ended_at is not None:
