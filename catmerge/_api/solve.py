@@ -88,9 +88,10 @@ def solve(
         thresholds = Thresholds(settings.alpha_enter, settings.alpha_remove, tester)
     tracer = trace and partial(trace, run, tester)
     request = Request(folds, settings.direction or "backward", thresholds, tracer, quick)
-    outcome = follow(run, METHODS[settings.method].search(run, request), watch)
-    if watch is not None and watch.stopped and METHODS[settings.method].is_walk and run.space.rules:
-        # A walk that is stopped may hardly have left the unmerged model, which is poor and slow to refit.
+    method = METHODS[settings.method]
+    outcome = follow(run, method.search(run, request), watch)
+    if watch is not None and watch.stopped and (method.is_walk or method.cross_validates) and run.space.rules:
+        # These may hardly have left the unmerged model, which is slow to refit, or the empty one.
         outcome = outcome.offer(follow(run, auto.search(run), watch).best, "regroup")
     if not outcome.best.admissible:  # stopped early
         outcome = outcome.offer(run.visit(run.space.smallest), "start")

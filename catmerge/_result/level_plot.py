@@ -85,7 +85,7 @@ def _draw_factor(
     sizes.spines[["top", "right"]].set_visible(False)
     n_groups, noun = table["group"].nunique(), "candidate bands" if is_banded else "levels"
     title = f"{variable}: {len(table)} {noun} in {n_groups} group{'s' * (n_groups > 1)}"
-    ax.set_title(plain_text(title), y=1.27)
+    ax.set_title(plain_text(title), y=1.17, pad=26)
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1.17), ncols=4, frameon=False, fontsize="small")
 
 

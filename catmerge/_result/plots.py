@@ -20,7 +20,8 @@ COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7
 def axes_for(ax: Any, count: int, size: tuple[float, float]) -> np.ndarray:
     if ax is None:
         pyplot = import_extra("matplotlib.pyplot", "plot")
-        ax = pyplot.subplots(count, figsize=(size[0], size[1] * count), layout="constrained")[1]
+        figure, ax = pyplot.subplots(count, figsize=(size[0], size[1] * count), layout="constrained")
+        figure.get_layout_engine().set(h_pad=0.1)  # panels above the axes grow as the layout settles
     if np.size(ax) != count:
         raise CatmergeError(
             f"There are {count} factors to draw. Name one with factor=, or pass {count} axes."
