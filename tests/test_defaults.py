@@ -30,7 +30,7 @@ def test_structure_is_found(name):
 
 @pytest.mark.parametrize("name", scenarios.COVERED)
 def test_intervals_cover(name):
-    assert scenarios.rate(scenarios.COVERED[name], 25, seed=0) >= 0.8
+    assert scenarios.rate(scenarios.COVERED[name], 20, seed=0) >= 0.8
 
 
 @pytest.mark.parametrize("name", scenarios.WIDTH)

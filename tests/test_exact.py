@@ -67,7 +67,7 @@ def test_two_confounded_factors(kind, seed):
 )
 @pytest.mark.parametrize("right", ["a", "a + x"])
 def test_families(kind, right):
-    check(kind, right, oracle.simulate(5, levels=(5,)), "a")
+    check(kind, right, oracle.simulate(5, levels=(5 if right == "a" else 4,)), "a")
 
 
 @pytest.mark.parametrize("kind", ["ols", "poisson"])

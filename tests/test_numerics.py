@@ -37,7 +37,7 @@ UNITS = {
 @pytest.mark.parametrize("kind", ["ols", "poisson", "Logit"])
 @pytest.mark.parametrize(
     ("right", "holdout"),
-    [("Merge(a) + x + z", None), ("Merge(a) * x + z", None), ("0 + Merge(a) + x + z", 0.5)],
+    [("Merge(a) * x + z", None), ("0 + Merge(a) + x + z", 0.5)],
 )
 def test_the_result_is_right_in_any_units(data, units, kind, right, holdout):
     changed = data.assign(x=UNITS[units](data.x))

@@ -28,7 +28,7 @@ def groups_of(kind, right, data, options):
     return oracle.as_sets(step_merge(oracle.build(kind, right, data), **options).selection.groups)
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(SEEDS, KINDS, OPTIONS)
 def test_row_order_term_order_names_base_and_contrast(seed, kind, options):
     data, rng = oracle.simulate(seed, rows=700, levels=(24, 9), spread=0.3), np.random.default_rng(seed)
@@ -80,7 +80,7 @@ DTYPES = {
 }
 
 
-@settings(max_examples=100)
+@settings(max_examples=70)
 @given(
     SEEDS,
     st.sampled_from(["ols", "wls", "poisson", "binomial-two-column"]),

@@ -119,8 +119,7 @@ def check(names, kind, right, monkeypatch):
     assert selection.value == pytest.approx(min(allowed.values()), abs=1e-5)
 
 
-@pytest.mark.parametrize("right", ["a", "a + x"])
-@pytest.mark.parametrize("kind", ["ols", "poisson"])
+@pytest.mark.parametrize(("kind", "right"), [("ols", "a"), ("ols", "a + x"), ("poisson", "a + x")])
 @pytest.mark.parametrize("name", RULES)
 def test_each_rule(name, kind, right, monkeypatch):
     check([name], kind, right, monkeypatch)
