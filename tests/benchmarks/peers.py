@@ -1,5 +1,6 @@
 """Other packages, timed from data in memory to a chosen model. Each gives None if it is not installed."""
 
+import contextlib
 import ctypes
 import os
 import shutil
@@ -109,6 +110,8 @@ def cluster_learn(workload, unmerged, multiple):
     solver = getattr(
         ctypes.CDLL(os.environ["CLUSTERLEARN"]), f"BCD{'_classfier' * binary}{'_continuous' * bool(x)}_solve"
     )
-    started = time.perf_counter()
-    solver(*(own if isinstance(own, int) else own.ctypes.data_as(ctypes.c_void_p) for own in arguments))
-    return time.perf_counter() - started, lambda: _refit_bic(workload, effects)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # it writes a log where it runs
+        started = time.perf_counter()
+        solver(*(own if isinstance(own, int) else own.ctypes.data_as(ctypes.c_void_p) for own in arguments))
+        seconds = time.perf_counter() - started
+    return seconds, lambda: _refit_bic(workload, effects)
