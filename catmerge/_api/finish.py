@@ -76,6 +76,5 @@ def _fit(score: Score, chosen: Fit, is_same_score: bool, is_same_rows: bool) -> 
 
 
 def _share_kept(score: Score, fit: Fit, space: Space) -> str:
-    fused = space.smallest.regroup({j: np.zeros_like(own) for j, own in enumerate(space.coarse)})
-    share = 1 - fit.deviance / max(score.fit(fused).deviance, 1e-300)
+    share = 1 - fit.deviance / max(score.fit(space.fused).deviance, 1e-300)
     return f"The groups keep {max(share, 0):.1%} of what the reference model gains over one without them."

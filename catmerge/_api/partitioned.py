@@ -25,7 +25,7 @@ from .._search.methods import METHODS
 from .concerns import aliased_factors
 from .report import report
 from .settings import Settings
-from .solve import Solved, solve
+from .solve import Solved, solve, timings_of
 from .watch import Watch
 
 _CRITERIA = (*closeness.NAMES, "aic", "bic")
@@ -53,8 +53,7 @@ def select_on_partitions(
     searching = time.perf_counter()
     with watch.guarding():
         solved = solve(problem, settings, watch)
-    proof, searched = solved.run.clock.proof_seconds, time.perf_counter()
-    timings = {"prepare": searching - started, "search": searched - searching - proof, "proof": proof}
+    timings, searched = timings_of(solved.run, started, searching), time.perf_counter()
 
     best = solved.outcome.best
     cells = on_cells(sketch, problem, best.candidate, best.fit.rank)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -97,6 +98,12 @@ def solve(
         outcome = outcome.offer(run.visit(run.space.smallest), "start")
     refusals.check_outcome(run, outcome)
     return Solved(run, outcome, reference)
+
+
+def timings_of(run: Run, started: float, searching: float) -> dict[str, float]:
+    """Seconds by phase, for a search that has just ended."""
+    proof = run.clock.proof_seconds
+    return {"prepare": searching - started, "search": time.perf_counter() - searching - proof, "proof": proof}
 
 
 def follow(run: Run, outcomes: Iterator[Outcome], watch: Watch | None) -> Outcome:

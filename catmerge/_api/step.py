@@ -19,7 +19,7 @@ from .partitioned import is_dask, select_on_partitions
 from .report import report
 from .screening import unbuilt_terms
 from .settings import Settings, read_settings
-from .solve import solve
+from .solve import solve, timings_of
 from .staging import read_offer, stage
 from .together import select_together
 from .trace import print_step
@@ -144,12 +144,7 @@ def _select(
         solved = solve(problem, settings, watch, trace)
     if unbuilt_terms(offer.catalogue):  # a bound would hold only for what the screen let through
         solved = solved._replace(outcome=replace(solved.outcome, bound=-np.inf))
-    proof = solved.run.clock.proof_seconds
-    timings = {
-        "prepare": searching - started,
-        "search": time.perf_counter() - searching - proof,
-        "proof": proof,
-    }
+    timings = timings_of(solved.run, started, searching)
     result = report(prepared, settings, solved, held_out, watch.stopped, timings)
     if settings.trace and not METHODS[settings.method].is_walk:
         print(result.selection.path.drop(columns=["action", "term"]).to_string())

@@ -23,7 +23,7 @@ from ..errors import CatmergeError, listing
 from . import refusals
 from .report import report
 from .settings import Settings
-from .solve import Solved, follow, start_run
+from .solve import Solved, follow, start_run, timings_of
 from .staging import read_offer, stage
 from .watch import Watch, interruptible
 
@@ -57,12 +57,7 @@ def select_together(
         request = Request(lambda count: [], settings.direction or "backward")
         outcome = follow(joint, METHODS[settings.method].search(joint, request), watch)
     refusals.check_outcome(joint, outcome)
-    proof = joint.clock.proof_seconds
-    timings = {
-        "prepare": searching - started,
-        "search": time.perf_counter() - searching - proof,
-        "proof": proof,
-    }
+    timings = timings_of(joint, started, searching)
 
     results, best = [], outcome.best.candidate
     for number, prepared in enumerate(staged):

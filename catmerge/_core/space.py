@@ -73,6 +73,11 @@ class Space:
     def smallest(self) -> Candidate:
         return Candidate(self.closure(self.locked), self.coarse)
 
+    @cached_property
+    def fused(self) -> Candidate:
+        """The smallest model with every factor in one group, even where the rules forbid that."""
+        return Candidate(self.smallest.terms, tuple(np.zeros_like(own) for own in self.coarse))
+
     def closure(self, terms: Iterable[int]) -> frozenset[int]:
         return frozenset(terms).union(*(self.needs[term] for term in terms))
 

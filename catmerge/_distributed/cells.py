@@ -10,10 +10,11 @@ import pandas as pd
 
 from .._core.arrays import Floats, Ints
 from .._core.candidate import Candidate
-from .._families.cells import cells_of, without_offset
+from .._families.cells import without_offset
 from .._families.fitting import Fitting
 from .._families.glm_kinds import LeastSquares
 from .._families.kinds import KINDS
+from .._formula.crossing import cells_of
 from .._prepare.factors import Categorical, Numeric
 from .._prepare.prepare import Prepared
 from .._score.design import Design

@@ -5,35 +5,14 @@ weight. An offset goes in first: a linear model's is subtracted, and under a log
 mean ** p, a row with exposure e is one with response y / e and its weight times e ** (2 - p).
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from statsmodels.genmod import families
 
-from .._core.arrays import Floats, Ints
+from .._core.arrays import Floats
+from .likelihood import variance_power
 from .response import Response
-
-_POWERS = {families.Gaussian: 0, families.Poisson: 1, families.Gamma: 2, families.InverseGaussian: 3}
-
-
-def cells_of(codes: Iterable[np.ndarray], n_rows: int) -> tuple[Ints, Ints]:
-    """Each row's cell among the combinations of codes that occur, in order; and one row of each cell."""
-    key, span = np.zeros(n_rows, np.int64), 1
-    for own in codes:
-        size = int(own.max(initial=0)) + 1
-        if span * size > 2**62:  # the keys would overflow
-            key, span = pd.factorize(key, sort=True)[0], n_rows
-        key, span = key * size + own, span * size
-    cell, found = pd.factorize(key, sort=True)
-    example = np.empty(len(found), np.int64)
-    example[cell] = np.arange(n_rows)
-    return cell, example
-
-
-def variance_power(family: Any) -> float | None:
-    return family.var_power if type(family) is families.Tweedie else _POWERS.get(type(family))
 
 
 def absorbs_offset(family: Any) -> bool:

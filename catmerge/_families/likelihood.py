@@ -14,6 +14,7 @@ from .._core.arrays import Floats
 from .._score.contract import BINOMIAL, NEGATIVE_BINOMIAL
 from .response import Response
 
+_POWERS = {families.Gaussian: 0.0, families.Poisson: 1.0, families.Gamma: 2.0, families.InverseGaussian: 3.0}
 _LOG_CONCAVE = (links.Logit, links.Probit, links.CLogLog, links.LogLog, links.Log)
 
 
@@ -27,20 +28,15 @@ def is_increasing(response: Response) -> bool:
     return bool(response.family.link.deriv(np.array([0.5]))[0] > 0)
 
 
+def variance_power(family: Any) -> float | None:
+    return float(family.var_power) if type(family) is families.Tweedie else _POWERS.get(type(family))
+
+
 def _variance_code(family: Any) -> float | None:
-    codes = {
-        families.Gaussian: 0.0,
-        families.Poisson: 1.0,
-        families.Gamma: 2.0,
-        families.InverseGaussian: 3.0,
-        families.Binomial: BINOMIAL,
-        families.NegativeBinomial: NEGATIVE_BINOMIAL,
-    }
-    return (
-        float(family.var_power)
-        if type(family) is families.Tweedie and family.var_power >= 1
-        else codes.get(type(family))
-    )
+    if type(family) is families.Tweedie and family.var_power < 1:
+        return None
+    codes = {families.Binomial: BINOMIAL, families.NegativeBinomial: NEGATIVE_BINOMIAL}
+    return codes.get(type(family), variance_power(family))
 
 
 def _is_convex(variance: float | None, link: Any) -> bool:

@@ -15,6 +15,7 @@ from patsy.categorical import C
 from patsy.util import SortAnythingKey
 
 from ..errors import CatmergeError, listing
+from .crossing import cells_of
 
 Level = Any  # None stands for missing values
 _NATIVE: set[type] = {str, int, float}
@@ -63,12 +64,9 @@ def _crossed(columns: list[Column]) -> tuple[pd.Categorical, str]:
     if len({len(own.codes) for own in columns}) > 1:
         raise CatmergeError(f"The columns of {name} differ in length. Make each a column of the data.")
     known = np.flatnonzero(np.all([own.codes >= 0 for own in columns], axis=0))
-    cell = np.zeros(len(known), np.int64)
-    for own in columns:
-        cell = pd.factorize(cell * len(own.levels) + own.codes[known], sort=True)[0]
-    codes, example = np.full(len(columns[0].codes), -1), np.zeros(cell.max(initial=-1) + 1, np.int64)
-    codes[known], example[cell] = cell, known
-    cells = zip(*([own.levels[code] for code in own.codes[example]] for own in columns), strict=True)
+    codes = np.full(len(columns[0].codes), -1)
+    codes[known], example = cells_of((own.codes[known] for own in columns), len(known))
+    cells = zip(*([own.levels[code] for code in own.codes[known[example]]] for own in columns), strict=True)
     return pd.Categorical.from_codes(codes, pd.Index(list(cells), dtype=object, tupleize_cols=False)), name
 
 

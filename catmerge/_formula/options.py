@@ -109,6 +109,7 @@ def _differs(value: Any, default: Any) -> bool:
 
 
 def _is_collection(value: Any) -> bool:
+    # A large map has a pair for each edge, and the test of Iterable is slow.
     return type(value) in (list, tuple) or (
         isinstance(value, Iterable) and not isinstance(value, str | bytes)
     )

@@ -12,12 +12,13 @@ from .._core.arrays import Ints
 from .._core.candidate import Candidate
 from .._core.feasible import coarse_grouping
 from .._core.space import Space
-from .._families.cells import absorbs_offset, cells_of, without_offset
+from .._families.cells import absorbs_offset, without_offset
 from .._families.coupled import Coupled
 from .._families.estimated import Estimated
 from .._families.likelihood import FamilyLikelihood, likelihood_of
 from .._families.response import Response
 from .._families.sampling import sampling_of
+from .._formula.crossing import cells_of
 from .._reference.reference import Reference
 from .._score.contract import RowScore
 from .._score.coupled import CoupledScore
@@ -80,7 +81,7 @@ class Problem:
             return EstimateScore(design, partial(kind.estimates, response))
         if not response.is_linear:
             return GLMScore(design, likelihood_of(response), _collapsed(design, response))
-        y = response.y if response.offset is None else response.y - response.offset
+        y, _ = without_offset(response)
         # What every model fits can come out of the response first, so that it costs no digits later.
         common = frozenset(term for term in self.bare_space.locked if not design.blocks[term].levels)
         has_constant = any(not design.blocks[term].numerics for term in common)

@@ -35,7 +35,10 @@ def level_beliefs(
     if not found:
         return Beliefs(*np.full((4, len(group)), np.nan))
     number = sorted(found, key=lambda i: effects[i].value_row)[outcome]
-    effect, spread, draws = _posterior(reference, number, np.bincount(group)[group])
+    posteriors = {
+        i: _posterior(reference, i, factor, group) for i, own in enumerate(effects) if factor in own.factors
+    }
+    effect, spread, draws = posteriors[number]
     variance, weight = reference.denoised.variances[number], _weight(reference, number)
     base = weight * in_base / weight[in_base].sum()
     if draws is None:
@@ -43,9 +46,7 @@ def level_beliefs(
     else:
         error = np.std(draws - base @ draws, axis=1)
         error = np.maximum(error, np.sqrt(np.maximum(spread, 1 / np.sum(1 / variance))))
-    tables = [
-        _by_level(reference, i, factor, group) for i, own in enumerate(effects) if factor in own.factors
-    ]
+    tables = [_by_level(reference, i, factor, *own[:2]) for i, own in posteriors.items()]
     group_error: Any = np.bincount(group, 1 / variance)[group] ** -0.5
     return Beliefs(
         effect - base @ effect, error, _certainty(group, *np.concatenate(tables, axis=2)), group_error
@@ -56,24 +57,26 @@ def _weight(reference: Reference, number: int) -> Floats:
     return reference.smooth.products.squares[reference.pooling.effects[number].columns] + 1e-300
 
 
-def _posterior(reference: Reference, number: int, group_size: Ints) -> tuple[Floats, Floats, Floats | None]:
+def _posterior(
+    reference: Reference, number: int, factor: int, group: Ints
+) -> tuple[Floats, Floats, Floats | None]:
     """Each cell's effect and its variance; and under a normal prior, draws around those effects."""
-    columns, denoised = reference.pooling.effects[number].columns, reference.denoised
+    own, denoised = reference.pooling.effects[number], reference.denoised
     variance, weight = denoised.variances[number], _weight(reference, number)
     if number in denoised.posteriors:
         # A mixture's atoms are estimates too: a level is never known better than its group's mean is.
+        group_size = np.bincount(group)[group[reference.design.blocks[own.term].levels[factor]]]
         spread = denoised.posteriors[number].variance + variance / np.sqrt(group_size)
-        return reference.pooling.on_design(denoised.coef)[columns], spread, None
+        return reference.pooling.on_design(denoised.coef)[own.columns], spread, None
     draws = _posterior_draws(reference, number, variance)
-    return reference.smooth_coef[columns], np.var(draws - weight @ draws / weight.sum(), axis=1), draws
+    return reference.smooth_coef[own.columns], np.var(draws - weight @ draws / weight.sum(), axis=1), draws
 
 
-def _by_level(reference: Reference, number: int, factor: int, group: Ints) -> Floats:
+def _by_level(reference: Reference, number: int, factor: int, effect: Floats, spread: Floats) -> Floats:
     """(3, levels, cells of the term's other factors): effects, their precisions and their weights."""
     block = reference.design.blocks[reference.pooling.effects[number].term]
     level, rest = block.levels[factor], block.cell_groups(reference.space.largest.labels, without=factor)
-    effect, spread, _ = _posterior(reference, number, np.bincount(group)[group[level]])
-    table = np.zeros((3, len(group), rest.max() + 1))
+    table = np.zeros((3, reference.space.rules[factor].n_levels, rest.max() + 1))
     table[:, level, rest] = effect, 1 / np.maximum(spread, 1e-200), _weight(reference, number)
     return table
 

@@ -14,6 +14,7 @@ from scipy import sparse, stats
 
 from .._core.arrays import Floats
 from .._formula.column import find_all, level_index
+from .._formula.crossing import cells_of
 from .._prepare.problem import Problem
 from ..errors import CatmergeError
 from .record import Rows
@@ -56,8 +57,9 @@ def _averaging(problem: Problem, factor: int) -> tuple[sparse.csr_array, Floats,
     design, finest = problem.design, problem.bare_space.largest.labels
     rests = [block.cell_groups(finest, without=factor) for block in design.blocks]
     by_row = [rest[design.codes[block.code_row]] for rest, block in zip(rests, design.blocks, strict=True)]
-    _, combination, counts = np.unique(by_row, axis=1, return_inverse=True, return_counts=True)
-    row_share = 1 / counts[combination.ravel()] / len(counts)
+    combination, _ = cells_of(by_row, design.n_rows)
+    counts = np.bincount(combination)
+    row_share = 1 / counts[combination] / len(counts)
     means = np.average(design.values, axis=1, weights=problem.response.frequency)
 
     n_levels = len(finest[factor])

@@ -14,6 +14,7 @@ from patsy import PatsyError
 from .._core.arrays import Floats
 from .._core.candidate import Fit
 from .._families import dispersion
+from .._families.cells import without_offset
 from .._families.response import Response
 from .._formula import syntax
 from .._formula.column import read_column
@@ -30,7 +31,7 @@ from ..errors import CatmergeError, listing
 from .record import Rows
 from .sample import Sample, numeric_columns
 
-_MOST_WORK = 2e10
+_MOST_WORK = 2e10  # products, in factorising the columns beside the largest factor
 
 
 def prepare_unmerged(rows: Rows) -> Prepared:
@@ -50,8 +51,7 @@ def plain_score(problem: Problem) -> RowScore:
     """A score whose coefficients are the whole fit, where a linear search keeps part of it by row."""
     if not (response := problem.response).is_linear:
         return problem.score()
-    y = response.y if response.offset is None else response.y - response.offset
-    return LinearScore(problem.design, y, response.prior)
+    return LinearScore(problem.design, *without_offset(response))
 
 
 def scale_of(response: Response, score: RowScore, fit: Fit, merged_scale: float) -> float:

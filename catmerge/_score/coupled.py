@@ -51,13 +51,11 @@ def predictor_of(design: Design, count: int) -> Ints:
     return np.repeat(np.arange(len(sizes)) % count, sizes)
 
 
-def dense_columns(design: Design, count: int = 1) -> Floats:
-    """(rows, columns) for the first predictor."""
-    exog, first = np.zeros((design.n_rows, design.width // count)), 0
-    sizes = np.diff(design.slots[:, 0], append=design.width)
-    for (_, code_row, value_row), size in zip(design.slots[::count], sizes[::count], strict=True):
+def dense_columns(design: Design) -> Floats:
+    """(rows, columns)."""
+    exog = np.zeros((design.n_rows, design.width))
+    for first, code_row, value_row in design.slots:
         exog[np.arange(design.n_rows), first + design.codes[code_row]] = design.values[value_row]
-        first += size
     return exog
 
 
@@ -72,9 +70,9 @@ class CoupledScore:
         self.design, self._make, self._has_constant = design, make, has_constant
         self.likelihood = make(None)
         self.is_convex, count = self.likelihood.is_convex, self.likelihood.n_predictors
-        self._exog = dense_columns(design, count)
         blocks = [replace(own, value_rows=own.value_rows[::count]) for own in design.blocks]
         self._one = Design(blocks, design.codes, design.values, is_dense=True)
+        self._exog = dense_columns(self._one)
         self._places = np.argsort(predictor_of(design, count), kind="stable").reshape(count, -1)
         self._cached: tuple[Fit | None, Gram] = (None, self.expansion(self.start()))
         self._flat = self._cached[1]

@@ -12,7 +12,6 @@ from functools import partial
 
 import numpy as np
 
-from ..._core.candidate import Candidate
 from .. import budgets
 from ..additive.profile import Profile
 from ..outcome import Outcome, Proof
@@ -30,8 +29,7 @@ def prove(run: Run, found: Outcome, budget: float = np.inf, every_size: bool = F
     if run.score.quadratic(found.best.fit).spread_cost > min(budgets.LARGEST_FIT + budget, 1e300):
         return found
     if run.largest.converged:
-        fused = Candidate(space.smallest.terms, tuple(np.zeros_like(own) for own in space.coarse))
-        least = criterion.value(run.largest.deviance, run.score.rank(fused), [1] * len(space.rules))
+        least = criterion.value(run.largest.deviance, run.score.rank(space.fused), [1] * len(space.rules))
         yield (found := found.bounded(least))
 
     tree = None
