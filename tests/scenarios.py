@@ -126,6 +126,21 @@ def banded(family, base, tail=0.0):
     return run
 
 
+def bands_along(curve, is_met, family=None):
+    """The effect is a curve over a number between 0 and 1. `is_met` judges the cuts."""
+
+    def run(rng, **options):
+        x = rng.uniform(size=3000)
+        result = search({"x": x, "y": draw(rng, family, curve(x))}, "Merge(x, bins=True)", family, **options)
+        return is_met(np.array(result.selection.cuts["x"]))
+
+    return run
+
+
+def stairs(count, height):
+    return lambda x: height * np.floor(count * x)
+
+
 def grid(side):
     across = [(i, i + 1) for i in range(side**2) if (i + 1) % side]
     return across + [(i, i + side) for i in range(side**2 - side)]
@@ -165,6 +180,16 @@ NOISE = {
     "the same, rare counts": banded("Poisson", -3.5),
     "the same, rare defaults": banded("Binomial", -3.5),
     "a map": noise(64, 10, right="Merge(g, neighbors=SMALL_MAP)"),
+}
+
+# Where steps are close to a trend, or a trend has a flat part, alpha does not bound a needless cut.
+NEEDLESS = {
+    "beside one step of 6 SE": bands_along(stairs(2, 0.23), lambda cuts: len(cuts) > 1),
+    "beside two steps of 6 SE": bands_along(stairs(3, 0.27), lambda cuts: len(cuts) > 2),
+    "beside four steps of 5 SE": bands_along(stairs(5, 0.29), lambda cuts: len(cuts) > 4),
+    "in the flat half before a slope": bands_along(
+        lambda x: 2.5 * np.maximum(x - 0.5, 0), lambda cuts: any(cuts < 0.4)
+    ),
 }
 
 
@@ -265,6 +290,10 @@ FOUND = {
     "each of two confounded factors": confounded_groups,
     "two steps in an order": steps_in_an_order,
     "a step in the last 1.4% of a number, Poisson": banded("Poisson", -1.5, 1.3),
+    "five bands 5 SE apart, none lost": bands_along(stairs(5, 0.29), lambda cuts: len(cuts) >= 4),
+    "a logistic trend, in five bands or more": bands_along(
+        lambda x: 3.5 * x - 3, lambda cuts: len(cuts) >= 4, "Binomial"
+    ),
     "three slope groups among 15 baselines": slope_groups,
 }
 

@@ -22,6 +22,11 @@ def test_noise_is_fused_away(name):
     assert scenarios.rate(scenarios.NOISE[name], 14, seed=0) <= 0.15
 
 
+def test_needless_cuts_are_rare():
+    rates = [scenarios.rate(own, 10, seed) for seed, own in enumerate(scenarios.NEEDLESS.values())]
+    assert np.mean(rates) <= 0.2
+
+
 @pytest.mark.parametrize("name", scenarios.FOUND)
 def test_structure_is_found(name):
     runs = 4 if name in ("a city on a map", "five terms among 200, on 100 rows") else 12
@@ -81,6 +86,15 @@ def test_held_out_loss(name):
             for train, test in task.folds()
         ]
         assert tasks.share(name, np.mean(losses)) > least
+
+
+def test_a_scorecard_beats_optbinning_with_fewer_bins():
+    task, losses = tasks.load("credit"), []
+    for train, test in task.folds():
+        result = task.fit(train)
+        losses.append(task.loss(test, result.predict(test)))
+        assert sum(map(len, result.selection.groups.values())) < 60
+    assert np.mean(losses) < 0.8772  # optbinning 1.0 on these folds, with 71 bins
 
 
 def clustered(seed, effects, clusters_a_level, nested=True):

@@ -1,6 +1,7 @@
 """The reference model against mixed models, and the criteria built on it against enumeration."""
 
 import io
+import itertools
 import pickle
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from scipy import stats
 
 import oracle
 from catmerge import CatmergeError, Merge, step, step_merge  # noqa: F401
@@ -16,7 +18,9 @@ from catmerge._api.solve import start_run
 from catmerge._prepare.prepare import prepare
 from catmerge._prepare.source import read_source
 from catmerge._reference.priors import Pooling
+from catmerge._reference.target import target_of, walk_deviance
 from catmerge._score.rows import predict
+from catmerge._search.additive.segments import least_cost
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -69,6 +73,38 @@ def test_iterating_agrees_with_factorising(kind, shape, monkeypatch):
     )
 
 
+@pytest.mark.parametrize("strength", [0.01, 3.0, 1e6])
+def test_the_likelihood_of_a_walk_is_that_of_its_normal_differences(strength):
+    rng = np.random.default_rng(0)
+    precision, estimate, differ = rng.lognormal(size=12), rng.normal(5, size=12), np.diff(np.eye(12), axis=0)
+    noise = differ / precision @ differ.T
+    walk = stats.multivariate_normal(cov=noise + np.eye(11) / strength).logpdf(differ @ estimate)
+    expected = 2 * (stats.multivariate_normal(cov=noise).logpdf(np.zeros(11)) - walk)
+    assert walk_deviance(precision, estimate, strength) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("charge", [0.1, 2.0, 50.0])
+def test_the_least_cost_of_steps_is_that_of_enumeration(charge):
+    rng = np.random.default_rng(1)
+    weight, mean, costs = rng.lognormal(size=9), rng.normal(size=9), []
+    for is_cut in itertools.product([0, 1], repeat=8):
+        run = np.cumsum([0, *is_cut])
+        fitted = (np.bincount(run, weight * mean) / np.bincount(run, weight))[run]
+        costs.append(weight @ (mean - fitted) ** 2 + charge * run[-1])
+    assert least_cost(weight, mean, charge) == pytest.approx(min(costs))
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+@pytest.mark.parametrize("spread", [0.0, 1e-7, 0.5])
+def test_steps_stay_sharp_beside_a_trend(spread, unit):
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame(rng.integers(20, size=(2000, 2)), columns=["stairs", "slope"])
+    data["y"] = unit * rng.normal(data.stairs // 7 + data.slope / 10, spread)
+    model = smf.ols("y ~ Merge(stairs, bins=True) + Merge(slope, bins=True)", data)
+    cuts = step_merge(model).selection.cuts
+    assert cuts["stairs"] == [6, 13] and len(cuts["slope"]) >= (9 if spread else 19)
+
+
 @pytest.mark.parametrize("criterion", ["credible", "predictive"])
 @pytest.mark.parametrize("kind", ["wls", "poisson", "binomial"])
 @pytest.mark.parametrize("right", ["a + b + x", "a * x + b"])
@@ -76,7 +112,7 @@ def test_the_optimum_is_that_of_enumeration(kind, right, criterion):
     data = oracle.simulate(3, rows=500, levels=(4, 2), spread=0.7)
     model = oracle.build(kind, oracle.wrap(right, "ab"), data)
     run, reference = started(model, criterion)
-    coef = reference.target if criterion == "credible" else reference.smooth_coef
+    coef = target_of(reference).coef if criterion == "credible" else reference.smooth_coef
     smooth, aimed = (reference.score.residuals(own)[0] for own in (reference.smooth_coef, coef))
     data["aim"], weight = predict(reference.design, coef), aimed.clip(smooth, 4 * smooth)
     values = []

@@ -18,6 +18,7 @@ from .._score.quadratic import QuadraticScore
 from .noise import LevelNoise, level_noise, totals_of
 from .reference import Reference, charge_for
 from .residuals import Term
+from .target import Target, target_of
 
 NAMES = ("credible", "predictive")
 _LEAST_SHARE = 1e-4  # of the reference model's whole gain
@@ -27,7 +28,8 @@ def closeness_to(name: str, reference: Reference) -> tuple[QuadraticScore, Crite
     """The score and criterion, and the space without the splits that the gate forbids."""
     space, noise, effects = reference.space, reference.noise, reference.pooling.effects
     is_credible = name == "credible"
-    score = reference.aimed_at(reference.target if is_credible else reference.smooth_coef)
+    target = target_of(reference) if is_credible else Target(reference.smooth_coef, [1.0] * len(space.rules))
+    score = reference.aimed_at(target.coef)
 
     def charge(n_tries: float, levels: list[LevelNoise]) -> float:
         inflation = max(own.pooled for own in levels) / noise.dispersion
@@ -35,11 +37,8 @@ def closeness_to(name: str, reference: Reference) -> tuple[QuadraticScore, Crite
         return max(inflation, 1) * (charge_for(n_tries, reference.alpha, df) if is_credible else 1.0)
 
     by_factor = [
-        charge(
-            _n_contrasts(reference, j),
-            [reference.level_noise[i] for i, own in enumerate(effects) if j in own.factors],
-        )
-        for j in range(len(space.rules))
+        charge(n_tries, [reference.level_noise[i] for i, own in enumerate(effects) if j in own.factors])
+        for j, n_tries in enumerate(target.n_tries)
     ]
     per_parameter = min(by_factor, default=1.0)
     if space.optional:
@@ -62,22 +61,6 @@ def closeness_to(name: str, reference: Reference) -> tuple[QuadraticScore, Crite
     criterion = Criterion(name, False, 1 / dispersion, 0.0, by_rank, by_groups, noise.dispersion, floor)
     criterion = criterion if is_credible else replace(criterion, resolution=0.5)
     return score, criterion, _gated(reference) if is_credible else space
-
-
-def _n_contrasts(reference: Reference, factor: int) -> float:
-    """K - 1; or along an order, where neighbouring cuts gain nearly alike, as many as they are worth.
-
-    By Worsley's bound, each further cut adds to the chance of a gain above b**2 only its angle to the last
-    one, times b / sqrt(2 pi), of what an independent cut would.
-    """
-    rules, term = reference.space.rules[factor], reference.space.main_effect[factor]
-    if rules.order is None or term is None or len(rules.order) < 3:
-        return rules.n_levels - 1
-    weight = reference.smooth.products.squares[reference.design.span[term]][rules.order] + 1e-300
-    odds = np.cumsum(weight)[:-1] / np.cumsum(weight[::-1])[-2::-1]
-    angles = np.arccos(np.sqrt(np.minimum(odds[:-1] / odds[1:], 1)))
-    worth = angles * np.sqrt(charge_for(rules.n_levels, reference.alpha, np.inf) / (2 * np.pi))
-    return 1 + float(np.minimum(worth, 1).sum()) + len(rules.special)
 
 
 def _term_noise(reference: Reference) -> list[LevelNoise]:

@@ -78,6 +78,9 @@ class Pooling:
         parts = [rows, self.extra.T @ rows]
         return sparse.vstack(parts, format="csr") if sparse.issparse(rows) else np.concatenate(parts)
 
+    def prior_between(self, a: int, b: int) -> int:
+        return int(self.prior[np.flatnonzero((self.edges == (a, b)).all(axis=1))[0]])
+
     def differences(self, coef: Floats) -> Floats:
         padded = np.concatenate([coef, np.zeros((1, *coef.shape[1:]))])
         return padded[self.edges[:, 0]] - padded[self.edges[:, 1]]

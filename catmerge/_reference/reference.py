@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 
 from .._core.arrays import Bools, Floats, Ints
 from .._core.hurry import is_late
-from .._core.rules import NOMINAL, ORDERED
+from .._core.rules import NOMINAL
 from .._core.space import Space
 from .._score.contract import RowScore
 from .._score.products import CrossProducts
@@ -27,7 +27,6 @@ from .smooth import Smooth, fit_smooth
 from .solver import Factorised, Iterative, solver_of
 
 ALPHA = 0.05
-_ORDINARY = 4.0  # a gain in deviance that one level in twenty has by chance
 _EXACT_UP_TO = 16  # levels whose covariance is worth one iterative solve each
 
 
@@ -117,9 +116,9 @@ class Reference:
             columns, others = own.columns, unsettled.without(own.columns)
             score, weight, root = self._scores(coef * settled, columns, others)
             information = np.maximum(weight - np.einsum("ij,ij->i", root, root), 1e-9 * weight + 1e-300)
-            effect = (self._refitted(coef, unsettled) if settled.any() else coef)[columns]
+            effect = (self.refitted(coef, unsettled) if settled.any() else coef)[columns]
             pull = score - weight * effect + root @ (effect @ root)
-            deviance = partial(self._level_deviance, own)
+            deviance = partial(self.level_deviance, own)
             at_zero = deviance(weight, pull, ((pull - score) / np.maximum(weight, 1e-300))[:, None])[:, 0]
             order = None if own.rules is None else own.rules.order
             p = p_value(Evidence(score, weight, root, at_zero, noise), order, self.sampling.is_counts)
@@ -134,7 +133,7 @@ class Reference:
                 posteriors[number] = denoise(effect, pull / information, scaled, not self._has_shape(own))
                 coef[columns], settled[columns] = posteriors[number].mean, True
             unsettled = others if settled[columns].all() else unsettled
-        return Denoised(self._refitted(coef, unsettled), settled, differs, posteriors, variances)
+        return Denoised(self.refitted(coef, unsettled), settled, differs, posteriors, variances)
 
     def _solver_for(self, turns: list[Effects]) -> Factorised | Iterative:
         """Nominal terms always settle, so each is put after all those whose turn comes later."""
@@ -146,7 +145,7 @@ class Reference:
         order = np.argsort(place, kind="stable")
         return Factorised(smooth.matrix, smooth.penalty, order[smooth.free[order]])
 
-    def _refitted(self, coef: Floats, solver: Factorised | Iterative) -> Floats:
+    def refitted(self, coef: Floats, solver: Factorised | Iterative) -> Floats:
         """The coefficients, with the solver's columns fitted again."""
         gradient = self.smooth.response - solver.matrix @ coef - solver.penalty @ coef
         return coef + solver.solve(gradient, tolerance=1e-4)
@@ -175,7 +174,7 @@ class Reference:
     def _has_shape(self, own: Effects) -> bool:
         return not (self.score.is_quadratic or own.value_row)
 
-    def _level_deviance(
+    def level_deviance(
         self, own: Effects, weight: Floats, pull: Floats, shifts: Floats, scale: Floats | None = None
     ) -> Floats:
         """(levels, shifts): the deviance of levels with this weight and score, as their effects move."""
@@ -198,38 +197,10 @@ class Reference:
         for number, posterior in posteriors.items():
             coef[self.pooling.effects[number].columns] = pull_in(posterior.own, variances[number])
         return (
-            self._refitted(coef, solver_of(smooth.matrix, smooth.penalty, smooth.free & ~settled))
+            self.refitted(coef, solver_of(smooth.matrix, smooth.penalty, smooth.free & ~settled))
             if posteriors
             else coef
         )
-
-    @cached_property
-    def target(self) -> Floats:
-        """What the default criterion aims at, on the design's columns.
-
-        Smoothing blurs a step into a slope, which would then be cut into many groups. So levels along
-        an order keep their own estimates, as the terms that the screen left out get theirs.
-        """
-        smooth, (coef, settled, differs, *_) = self.smooth, self.denoised
-        effects = self.pooling.effects
-        ordered = [i for i, own in enumerate(effects) if own.shape == ORDERED and differs[i]]
-        if not ordered and smooth.free.all():
-            return self.pooling.on_design(coef)
-        strength = np.where(np.isin(self.pooling.owners, ordered), 0.0, smooth.strength)
-        raw = self._refitted(coef, solver_of(smooth.matrix, smooth.penalty_with(strength), ~settled))
-        for number in ordered:  # a level that is noisier than most gets that much less say
-            noise, columns = self.level_noise[number], effects[number].columns
-            change, weight = raw[columns] - coef[columns], smooth.matrix.diagonal()[columns]
-            change -= weight @ change / weight.sum()
-            calmed = self._calmed(effects[number], weight, change, noise.pooled)
-            raw[columns] += calmed * np.sqrt(np.minimum(noise.pooled / noise.dispersion, 1)) - change
-        return self.pooling.on_design(raw)
-
-    def _calmed(self, own: Effects, weight: Floats, change: Floats, dispersion: float) -> Floats:
-        """Newton's step overshoots where a level expects few events, so it may gain only its deviance."""
-        deviance = self._level_deviance(own, weight, weight * change, np.zeros((len(weight), 1)))[:, 0]
-        most = np.sqrt(np.maximum(deviance, _ORDINARY * dispersion) / np.maximum(weight, 1e-300))
-        return np.clip(change, -most, most)
 
     def aimed_at(self, coef: Floats) -> QuadraticScore:
         """The score whose deviance is the weighted squared distance from these coefficients."""

@@ -25,6 +25,12 @@ def noise():
     return _rates(scenarios.NOISE, lambda name, rate: rate <= 0.07)
 
 
+def needless_cuts():
+    """The share of runs with a cut too many, where a number has a real effect. SE is that of a step."""
+    for name, scenario in scenarios.NEEDLESS.items():
+        yield {"scenario": name, "runs": RUNS, "default": scenarios.rate(scenario, RUNS, SEED)}
+
+
 def structure():
     """The share of runs that find what is there. The target is 0.9, and 0.8 for a rate ratio of 1.5."""
     return _rates(scenarios.FOUND, lambda name, rate: rate >= (0.8 if name.endswith("1.5") else 0.9))
@@ -57,4 +63,4 @@ def models():
         yield row
 
 
-SECTIONS = [noise, structure, coverage, models]
+SECTIONS = [noise, needless_cuts, structure, coverage, models]

@@ -96,9 +96,8 @@ def segment(
     wanted = min(n, max(1, (rules.max_groups or rules.n_levels) - len(rules.alone)), len(price))
     if is_long(rules) and wanted > 1 and (charge := float(np.diff(price[:wanted]).min())) > 0:
         # No run costs less than this charge, so more runs than are best at that charge cannot pay.
-        row, begins = np.empty(n + 1), np.empty(n + 1, np.int32)
-        row[0] = line.saturated
-        tick(dearness * _scan(line, row, charge, row, begins))
+        row, begins, tried = _at_a_charge(line, charge)
+        tick(dearness * tried)
         count, end = 0, n if row[n] < np.inf else 0
         while end > 0:
             count, end = count + 1, begins[end]
@@ -119,6 +118,20 @@ def segment(
         done, tried = _add_runs(line, rules.order is None, price, row, cuts, costs, done, limit)
         tick(10_000 + (dearness * tried if is_long(rules) else work * (done - before)))
     return Segmentations(sequence, cuts[:done], costs[:done], done < most or most == wanted)
+
+
+def least_cost(weight: Floats, mean: Floats, charge: float) -> float:
+    """The least sum of squares about the runs' means, plus a charge for each cut."""
+    n = len(weight)
+    line = _line(weight, mean, 0.0, np.zeros(n + 1, np.int64), np.arange(-1, n))
+    return float(_at_a_charge(line, charge)[0][n] - charge)
+
+
+def _at_a_charge(line: Line, charge: float) -> tuple[Floats, np.ndarray, int]:
+    """Each prefix's best cost in any number of runs, where its last run begins, and the cuts tried."""
+    row, begins = np.empty(len(line.totals)), np.empty(len(line.totals), np.int32)
+    row[0] = line.saturated
+    return row, begins, _scan(line, row, charge, row, begins)
 
 
 def is_long(rules: Rules) -> bool:
