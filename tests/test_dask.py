@@ -59,6 +59,16 @@ def compare(formula, rows, **options):
     return found
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("criterion", ["credible", "predictive"])
+@pytest.mark.parametrize(
+    ("left", "options"), [("y", {}), ("claims", POISSON), ("event", {"family": F.Binomial()})]
+)
+def test_a_model_that_fits_its_cells_exactly_does_not_warn(rows, left, options, criterion):
+    found = compare(f"{left} ~ Merge(g)", rows, criterion=criterion, **options)
+    assert len(found.model.endog) == len(found.params)
+
+
 @pytest.mark.parametrize("criterion", ["credible", "predictive", "bic"])
 @pytest.mark.parametrize(
     ("left", "options"),

@@ -14,7 +14,6 @@ from catmerge._api.watch import Watch
 from catmerge._core.rules import Rules
 from catmerge._prepare import problem
 from catmerge._reference import smooth
-from catmerge._refit import converge
 from catmerge._search import budgets
 from catmerge._search.additive import local
 from catmerge._search.additive.proposals import propose
@@ -178,7 +177,7 @@ def test_collapsed_rows_give_the_same_search(kind, monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"weights": "w"}, {"cov_type": "HC3"}, {"use_t": False}])
 def test_least_squares_from_cross_products_is_statsmodels_own(data, options, monkeypatch):
     plain = step_merge("y ~ Merge(a) + x", data, **options)
-    monkeypatch.setattr(converge, "_LARGE", 0)
+    monkeypatch.setattr("catmerge._families.kind._LARGE", 0)
     monkeypatch.setattr(type(plain.model), "fit", None)
     quick = step_merge("y ~ Merge(a) + x", data, **options)
     assert (

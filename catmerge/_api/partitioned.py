@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import copy
 import time
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from statsmodels.genmod import families
-from statsmodels.tools.sm_exceptions import PerfectSeparationWarning
 
 from .._distributed.cells import on_cells
 from .._distributed.plan import Plan, read_plan, refusal
@@ -22,7 +20,6 @@ from .._reference import closeness
 from .._reference.reference import Reference
 from .._score.linear import LinearScore
 from .._search.methods import METHODS
-from .concerns import aliased_factors
 from .report import report
 from .settings import Settings
 from .solve import Solved, solve, timings_of
@@ -57,14 +54,7 @@ def select_on_partitions(
 
     best = solved.outcome.best
     cells = on_cells(sketch, problem, best.candidate, best.fit.rank)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", PerfectSeparationWarning)  # a model may well fit its cells exactly
-        result = report(cells, settings, _on_cells(solved, problem, cells), None, watch.stopped, timings)
-    selection = result.selection
-    spurious = set(aliased_factors(cells))  # the levels there only stand for groups
-    selection.notes = [note for note in selection.notes if note not in spurious]
-    selection.n_dropped = problem.survey.n_read - problem.survey.n_rows
-    selection._rows, selection._settings = None, selection._settings | {"partitioned": True}
+    result = report(cells, settings, _on_cells(solved, problem, cells), None, watch.stopped, timings)
     timings["refit"] = time.perf_counter() - searched
     return result
 

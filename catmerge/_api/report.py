@@ -59,6 +59,10 @@ def report(
     # A walk's moves tell what is left. Where subsets are compared, that is the answer itself.
     is_subset = bool(run.space.optional) and not METHODS[settings.method].is_walk
     kept = [f"Kept: {', '.join(map(catalogue.name, after.values())) or 'no term'}."] * is_subset
+    # Among cells the levels only stand for groups, so they may look aliased.
+    aliased = [] if prepared.holds_cells else aliased_factors(prepared)
+    scale = float(inner.scale) if kind.is_glm else 1.0
+    rows = Rows(prepared.source, writer.unmerged(), part, scale, compat.caches_of(inner))
     inner.selection = Selection(
         formula=writer.formulas.readable,
         kind=kind.name,
@@ -76,14 +80,14 @@ def report(
         timings=timings,
         n_rows=round(frequency.sum()) - n_holdout,
         n_holdout=n_holdout,
-        n_dropped=len(part) - len(prepared.rows),
+        n_dropped=prepared.n_dropped,
         added=[catalogue.name(term) for key, term in after.items() if key not in before],
         dropped=[catalogue.name(term) for key, term in before.items() if key not in after],
         wrapped=catalogue.wrapped,
         n_columns=outcome.n_columns,
         stopped=stopped,
         event=event_of(prepared.left) if kind.has_mean else None,
-        notes=[*aliased_factors(prepared), *notes, *kept],
+        notes=[*aliased, *notes, *kept],
         _factors={
             own.factor.variable: _factor_record(own, inner, kind, final) for own in writer.chosen.values()
         },
@@ -98,15 +102,9 @@ def report(
         ],
         _by_size=[_size_record(prepared, run, trial) for trial in sizes],
         _df=float(getattr(inner, "df_resid_inference", inner.df_resid)) if inner.use_t else np.inf,
-        _settings=vars(settings),
+        _settings=vars(settings) | ({"partitioned": True} if prepared.holds_cells else {}),
         _model=_model_record(prepared, inner),
-        _rows=Rows(
-            prepared.source,
-            writer.unmerged(),
-            part,
-            float(inner.scale) if kind.is_glm else 1.0,
-            compat.caches_of(inner),
-        ),
+        _rows=None if prepared.holds_cells else rows,
     )
     compat.remove_rows_too(inner, ["selection._data"])
     for message in concerns(writer, solved, final, result, held_out):

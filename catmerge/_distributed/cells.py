@@ -79,6 +79,8 @@ def on_cells(sketch: Prepared, problem: PartitionedProblem, candidate: Candidate
         left={code: Numeric(code, left.name, y[:, None])},
         endog=y[:, None],
         rows=np.arange(len(y)),
+        n_dropped=problem.survey.n_read - problem.survey.n_rows,
+        holds_cells=True,
     )
 
 

@@ -35,7 +35,9 @@ class _RestatingLeastSquares(_Restating, LeastSquares):
 
 
 class _RestatingGeneralised(_Restating, Generalised):
-    pass
+    def is_in_haste(self, model: Any) -> bool:
+        """A model may well fit its cells exactly, which IRLS would report as separation."""
+        return True
 
 
 def restating(kind: Kind, problem: PartitionedProblem, cells: Design, layout: Layout) -> Kind:

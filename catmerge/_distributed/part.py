@@ -11,6 +11,7 @@ import pandas as pd
 from .._core.arrays import Floats
 from .._families.likelihood import FamilyLikelihood, likelihood_of
 from .._families.response import Response
+from .._prepare.read_response import weights_and_offset
 from .._score.design import Block, Design
 from .._score.rows import predict
 from .plan import Plan
@@ -41,13 +42,8 @@ def encode(
     if not len(y):
         return None
     codes = np.array([np.zeros(len(y), np.uint8), *(own(factors[own.column]) for own in coders)])
-    ones, offset = np.broadcast_to(1.0, len(y)), arrays.get("offset")
-    if "exposure" in arrays:
-        offset = np.log(arrays["exposure"]) + (0 if offset is None else offset)
-    frequency, precision = (
-        arrays.get("freq_weights", ones),
-        arrays.get("var_weights", arrays.get("weights", ones)),
-    )
+    ones = np.broadcast_to(1.0, len(y))
+    frequency, precision, offset = weights_and_offset(arrays, ones)
     response = replace(like, y=y, frequency=frequency, precision=precision, trials=ones, offset=offset)
     return Part(blocks, codes, likelihood_of(response))
 

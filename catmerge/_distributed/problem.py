@@ -11,7 +11,6 @@ import numpy as np
 
 from .._core.arrays import Floats
 from .._core.criterion import Criterion
-from .._core.feasible import coarse_grouping
 from .._core.space import Space
 from .._families import information
 from .._families.response import Response
@@ -46,17 +45,13 @@ class PartitionedProblem(Problem):
         offset = 0.0 if response.offset is None else response.offset[0]
         return float(response.y[0] - offset) if response.is_linear else 0.0
 
-    def space(self) -> Space:
-        space, rules = self.bare_space, []
-        for own, wanted, term in zip(space.rules, self.minimums, space.main_effect, strict=True):
-            assert term is not None
-            if wanted:
-                totals: Any = self._level_totals(self.design.blocks[term].code_row, own.n_levels)
-                own = replace(
-                    own, sizes=size_shares(wanted, np.arange(own.n_levels), totals, own.n_levels, own.alone)
-                )
-            rules.append(own)
-        return replace(space, rules=tuple(rules), coarse=tuple(map(coarse_grouping, rules, space.names)))
+    def _sizes(self, factor: int) -> dict[str, Floats]:
+        rules, term = self.bare_space.rules[factor], self.bare_space.main_effect[factor]
+        assert term is not None
+        totals: Any = self._level_totals(self.design.blocks[term].code_row, rules.n_levels)
+        return size_shares(
+            self.minimums[factor], np.arange(rules.n_levels), totals, rules.n_levels, rules.alone
+        )
 
     def _level_totals(self, code_row: int, n_levels: int) -> _Measures:
         def sums(part: Part) -> dict[str, Floats]:

@@ -21,17 +21,18 @@ class LeastSquares(Kind):
         return {"weights": model.weights} if self.model is WLS else {}
 
     def ways_to_fit(self, start: Arguments, fitting: Fitting, in_haste: bool) -> list[Arguments]:
-        return [{"method": "products"}] if in_haste else [{}]
+        return [{}]
 
     def fit(self, model: Any, fitting: Fitting, way: Arguments) -> Any:
-        if way:  # statsmodels' SVD takes ten times as long, and well-conditioned columns do not need it
+        # statsmodels' SVD takes ten times as long, and well-conditioned columns do not need it.
+        if self.is_in_haste(model):
             products = model.wexog.T @ model.wexog
             if (squares := np.linalg.eigvalsh(products))[0] > 1e-8 * squares[-1]:
                 return compat.least_squares_result(model, products, squares, copy.deepcopy(fitting.arguments))
-        return super().fit(model, fitting, {})
+        return super().fit(model, fitting, way)
 
     def _no_steps(self, params: np.ndarray) -> Arguments:
-        return {"method": "products"}
+        return {}
 
 
 class Generalised(Kind):

@@ -16,6 +16,8 @@ from .ranges import read_means
 
 Arguments = dict[str, Any]
 
+_LARGE = 1e8  # rows x columns^2, past which the final fit is most of a call
+
 
 class Kind:
     """A kind is named after its statsmodels class. The defaults are those of Logit, Probit and Poisson."""
@@ -87,6 +89,10 @@ class Kind:
 
     def family_argument(self, family: Any) -> Arguments:
         return {}
+
+    def is_in_haste(self, model: Any) -> bool:
+        """Whether to try a quicker way to fit than statsmodels' default."""
+        return model.exog.size * model.exog.shape[1] > _LARGE
 
     def ways_to_fit(self, start: Arguments, fitting: Fitting, in_haste: bool) -> list[Arguments]:
         """Arguments of `fit` to try in turn, given those that start it at the solution."""

@@ -39,6 +39,8 @@ class Prepared:
     rows: Ints  # of the frame
     present: list[Ints]  # per searched factor, which of the formula's groups are its levels
     shortfall: str | None  # a note for errors, if most rows are left out
+    n_dropped: int  # rows that cannot be used
+    holds_cells: bool = False  # the frame has a model's cells, since the rows stay in partitions
 
     def levels(self, factor: int) -> list[list[Level]]:
         """The original values behind each of a searched factor's levels."""
@@ -126,7 +128,9 @@ def assemble(
         any(getattr(getattr(own, "options", None), "fixed", False) for own in catalogue.factors.values()),
     )
     present = [coding.present[code] for code in catalogue.searched]
-    return Prepared(problem, source, catalogue, responses, endog, rows, present, shortfall)
+    return Prepared(
+        problem, source, catalogue, responses, endog, rows, present, shortfall, len(complete) - len(rows)
+    )
 
 
 def _densely(design: Design, space: Space, response: Response) -> tuple[Design, Space]:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from .._core.arrays import Ints
+from .._core.arrays import Floats, Ints
 from .._core.candidate import Candidate
 from .._core.feasible import coarse_grouping
 from .._core.space import Space
@@ -61,13 +61,16 @@ class Problem:
         )
 
     def space(self) -> Space:
+        space = self.bare_space
         rules = tuple(
-            replace(own, sizes=size_shares(wanted, codes, self.response, own.n_levels, own.alone))
-            for own, wanted, codes in zip(self.bare_space.rules, self.minimums, self.level_codes, strict=True)
+            replace(own, sizes=self._sizes(j) if self.minimums[j] else {})
+            for j, own in enumerate(space.rules)
         )
-        return replace(
-            self.bare_space, rules=rules, coarse=tuple(map(coarse_grouping, rules, self.bare_space.names))
-        )
+        return replace(space, rules=rules, coarse=tuple(map(coarse_grouping, rules, space.names)))
+
+    def _sizes(self, factor: int) -> dict[str, Floats]:
+        rules, codes = self.bare_space.rules[factor], self.level_codes[factor]
+        return size_shares(self.minimums[factor], codes, self.response, rules.n_levels, rules.alone)
 
     def score(self) -> RowScore:
         response, design = self.response, self.design

@@ -28,17 +28,18 @@ def informative_rows(source: Source, endog: Floats, rows: Bools) -> Bools:
     return rows & (endog.sum(axis=1) != 0) if endog.shape[1] == 2 else rows
 
 
-def read_response(source: Source, endog: Floats, rows: Ints, name: str) -> Response:
-    family, arrays = source.kind.family(source.family), {key: own[rows] for key, own in source.arrays.items()}
-    y, trials = source.kind.read_endog(endog[rows], family, name)
-    ones = np.ones(len(rows))
+def weights_and_offset(arrays: dict[str, Floats], ones: Floats) -> tuple[Floats, Floats, Floats | None]:
+    """Each row's frequency and precision, and its offset with the logged exposure."""
     offset = arrays.get("offset")
     if "exposure" in arrays:
         offset = np.log(arrays["exposure"]) + (0 if offset is None else offset)
-    frequency, precision = (
-        arrays.get("freq_weights", ones),
-        arrays.get("var_weights", arrays.get("weights", ones)),
-    )
+    return arrays.get("freq_weights", ones), arrays.get("var_weights", arrays.get("weights", ones)), offset
+
+
+def read_response(source: Source, endog: Floats, rows: Ints, name: str) -> Response:
+    family, arrays = source.kind.family(source.family), {key: own[rows] for key, own in source.arrays.items()}
+    y, trials = source.kind.read_endog(endog[rows], family, name)
+    frequency, precision, offset = weights_and_offset(arrays, np.ones(len(rows)))
     fitting = Fitting(source.fit_arguments).take(rows)
     others = {name: own[rows] for name, own in source.other_arrays.items()}
     response = Response(

@@ -24,8 +24,6 @@ from .._score.glm import GLMScore
 from .._score.rows import predict
 from ..errors import CatmergeError
 
-_LARGE = 1e8  # rows x columns^2, past which the final fit is most of a call
-
 
 class Target(NamedTuple):
     """What statsmodels has to reach. Least squares needs no predictor to start from."""
@@ -68,8 +66,8 @@ def reach(model: Any, response: Response, target: Target) -> Any:
     )
     fitting = response.fitting.model_based if is_singular else response.fitting
     start = {} if target.eta is None else {"start_params": _start(model.exog, response.kind, target)}
-    is_large = model.exog.size * model.exog.shape[1] > _LARGE
-    for way in response.kind.ways_to_fit(start, fitting, is_large and target.is_regular and not is_singular):
+    in_haste = response.kind.is_in_haste(model) and target.is_regular and not is_singular
+    for way in response.kind.ways_to_fit(start, fitting, in_haste):
         try:
             with np.errstate(all="ignore"):
                 result = response.kind.fit(model, fitting, way)
