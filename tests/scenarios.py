@@ -317,13 +317,13 @@ def covariate(spread, family=None, overdispersed=False, **fixed):
     return run
 
 
-def group_means(levels, effects_of, family=None, **fixed):
+def group_means(levels, effects_of, family=None, right="Merge(g)", **fixed):
     """The share of the chosen groups whose interval covers, if there are any."""
 
     def run(rng, **options):
         g, effects = rows_of(levels, 20), effects_of(rng, levels) / np.sqrt(20)
         effects = np.clip(effects, -3, 3) if family else effects
-        result = search({"g": g, "y": draw(rng, family, effects[g])}, family=family, **fixed, **options)
+        result = search({"g": g, "y": draw(rng, family, effects[g])}, right, family, **fixed, **options)
         base, *others = (effects[group].mean() for group in result.selection.groups["g"])
         shares = [
             covers(result, name, own - base)
@@ -367,6 +367,13 @@ COVERED = {
         for levels in (30, 150)
     },
     "groups, Poisson": group_means(50, SPREADS["s.d. 2 SE"], "Poisson"),
+    **{
+        f"groups along {name}": group_means(60, own, right="Merge(g, ordered=True)")
+        for name, own in {
+            "a weak trend": lambda rng, n: np.linspace(0, 2, n),
+            "a strong trend": lambda rng, n: np.linspace(0, 8, n),
+        }.items()
+    },
     "groups, by AIC": group_means(30, SPREADS["s.d. 2 SE"], criterion="aic"),
     "groups, all at once": joint_test,
 }

@@ -146,7 +146,6 @@ def _solved(fit: Smooth, probes: Probes) -> Smooth:
     if isinstance(solver, Iterative):
         coef = solver.solve(fit.response, fit.coef, 1e-5)
         return replace(fit, coef=coef, edf=probes.edf(solver, fit.matrix))
-    inverse, (a, b) = solver.inverse(), pooling.edges.T
-    variance = inverse[a, a] + inverse[b, b] - 2 * inverse[np.maximum(a, b), np.minimum(a, b)] * (b != GROUND)
+    variance = solver.variances(pooling.edges)
     edf = pooling.ranks - fit.strength * np.bincount(pooling.prior, variance, len(fit.strength))
     return replace(fit, coef=solver.solve(fit.response), edf=np.maximum(edf, 1e-6))

@@ -60,7 +60,8 @@ class Factorised:
         self.matrix, self.penalty, self.columns = matrix, penalty, columns
         total = matrix + penalty
         total = total if np.array_equal(columns, np.arange(len(total))) else total[np.ix_(columns, columns)]
-        self.lower = np.linalg.cholesky(total) if len(total) else total
+        # The transpose is the same matrix in LAPACK's order, which saves a copy here and in every solve.
+        self.lower = linalg.cholesky(total.T, lower=True, overwrite_a=True, check_finite=False)
 
     def without(self, columns: Ints) -> Factorised:
         """That is free if they come last, since a Cholesky factor's corner is that of the matrix's corner."""
@@ -77,12 +78,16 @@ class Factorised:
             solution[self.columns] = linalg.lapack.dpotrs(self.lower, right[self.columns], lower=True)[0]
         return solution
 
-    def inverse(self) -> Floats:
-        """With a last row and column of zeros, for the ground. For rising columns, a lower triangle."""
-        inverse = np.zeros((len(self.matrix) + 1,) * 2)
-        if len(self.columns):
-            inverse[np.ix_(self.columns, self.columns)] = linalg.lapack.dpotri(self.lower, lower=True)[0]
-        return inverse
+    def variances(self, edges: Ints) -> Floats:
+        """Of the differences along some edges. The ground, like any column left out, is held at zero."""
+        place = np.full(len(self.matrix) + 1, -1)
+        place[self.columns] = np.arange(len(self.columns))
+        low, high = np.sort(place[edges], axis=1).T
+        if np.all(high < 0):
+            return np.zeros(len(edges))
+        inverse = linalg.lapack.dpotri(self.lower, lower=True)[0]  # only its lower triangle
+        own = np.append(inverse.diagonal(), 0)
+        return own[low] + own[high] - 2 * inverse[high, low] * (low >= 0)
 
 
 class Iterative:

@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -14,7 +15,8 @@ def _ours(task, train, **options):
     return result.predict, len(result.params)
 
 
-def _measure(name, task, learner):
+def _over_folds(task, learner):
+    """The mean loss and size, and the median time."""
     losses, sizes, times = [], [], []
     for train, test in task.folds():
         started = time.perf_counter()
@@ -22,13 +24,12 @@ def _measure(name, task, learner):
         times.append(time.perf_counter() - started)
         losses.append(task.loss(test, predict(test)))
         sizes.append(size or np.nan)
-    loss = np.mean(losses)
-    return {
-        "loss": f"{loss:.5f}",
-        "share": tasks.share(name, loss),
-        "parameters": np.mean(sizes),
-        "s": np.median(times),
-    }
+    return np.mean(losses), np.mean(sizes), np.median(times)
+
+
+def _measure(name, task, learner):
+    loss, size, seconds = _over_folds(task, learner)
+    return {"loss": f"{loss:.5f}", "share": tasks.share(name, loss), "parameters": size, "s": seconds}
 
 
 def small_tasks():
@@ -58,4 +59,13 @@ def large_tasks():
                 continue
 
 
-SECTIONS = [small_tasks, large_tasks]
+def scorecards():
+    """Mean deviance (parameters or bins) on further binary tasks with numbers to cut."""
+    entries = {criterion: partial(_ours, criterion=criterion) for criterion in ("credible", "predictive")}
+    entries |= {"optbinning": learners.binning} if find_spec("optbinning") else {}
+    for name, task in tasks.scorecards():
+        found = {title: _over_folds(task, learner) for title, learner in entries.items()}
+        yield {"data": name} | {title: f"{loss:.4f} ({size:.0f})" for title, (loss, size, _) in found.items()}
+
+
+SECTIONS = [small_tasks, large_tasks, scorecards]
