@@ -2,8 +2,8 @@
 
 Both are the weighted squared distance from the reference, over the dispersion, plus a charge for each
 parameter. For "credible" the charge is what the best of a factor's contrasts or cuts, or of the terms on
-offer, would gain by chance with probability alpha. For "predictive" it is 1: about the variance that a
-parameter adds to the predictions.
+offer, would gain by chance with probability alpha; target.py counts those tries. For "predictive" it is 1:
+about the variance that a parameter adds to the predictions.
 """
 
 from __future__ import annotations
