@@ -17,8 +17,8 @@ from catmerge._api.settings import Settings
 from catmerge._api.solve import start_run
 from catmerge._prepare.prepare import prepare
 from catmerge._prepare.source import read_source
+from catmerge._reference.aim import aim_of, walk_deviance
 from catmerge._reference.priors import Pooling
-from catmerge._reference.target import target_of, walk_deviance
 from catmerge._score.rows import predict
 from catmerge._search.additive.segments import least_cost
 
@@ -112,7 +112,7 @@ def test_the_optimum_is_that_of_enumeration(kind, right, criterion):
     data = oracle.simulate(3, rows=500, levels=(4, 2), spread=0.7)
     model = oracle.build(kind, oracle.wrap(right, "ab"), data)
     run, reference = started(model, criterion)
-    coef = target_of(reference).coef if criterion == "credible" else reference.smooth_coef
+    coef = aim_of(reference).coef if criterion == "credible" else reference.smooth_coef
     smooth, aimed = (reference.score.residuals(own)[0] for own in (reference.smooth_coef, coef))
     data["aim"], weight = predict(reference.design, coef), aimed.clip(smooth, 4 * smooth)
     values = []

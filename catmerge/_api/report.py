@@ -16,7 +16,7 @@ from .._formula import syntax
 from .._prepare.factors import event_of
 from .._prepare.prepare import Prepared
 from .._refit.groups import Chosen
-from .._refit.writing import short_side
+from .._refit.writing import Writer, short_side
 from .._result.effects import merged_effects
 from .._result.record import FactorRecord, ModelRecord, Rows
 from .._result.selection import Selection
@@ -61,8 +61,6 @@ def report(
     kept = [f"Kept: {', '.join(map(catalogue.name, after.values())) or 'no term'}."] * is_subset
     # Among cells the levels only stand for groups, so they may look aliased.
     aliased = [] if prepared.holds_cells else aliased_factors(prepared)
-    scale = float(inner.scale) if kind.is_glm else 1.0
-    rows = Rows(prepared.source, writer.unmerged(), part, scale, compat.caches_of(inner))
     inner.selection = Selection(
         formula=writer.formulas.readable,
         kind=kind.name,
@@ -104,13 +102,19 @@ def report(
         _df=float(getattr(inner, "df_resid_inference", inner.df_resid)) if inner.use_t else np.inf,
         _settings=vars(settings) | ({"partitioned": True} if prepared.holds_cells else {}),
         _model=_model_record(prepared, inner),
-        _rows=None if prepared.holds_cells else rows,
+        _rows=None if prepared.holds_cells else _rows(writer, part, inner),
     )
     compat.remove_rows_too(inner, ["selection._data"])
     for message in concerns(writer, solved, final, result, held_out):
         warnings.warn(message, CatmergeWarning, stacklevel=5)
     timings["refit"] = time.perf_counter() - started
     return result
+
+
+def _rows(writer: Writer, part: np.ndarray, inner: Any) -> Rows:
+    source = writer.prepared.source
+    scale = float(inner.scale) if source.kind.is_glm else 1.0
+    return Rows(source, writer.unmerged(), part, scale, compat.caches_of(inner))
 
 
 def _figures(run: Run, trial: Trial) -> dict[str, Any]:

@@ -24,15 +24,21 @@ class LeastSquares(Kind):
         return [{}]
 
     def fit(self, model: Any, fitting: Fitting, way: Arguments) -> Any:
-        # statsmodels' SVD takes ten times as long, and well-conditioned columns do not need it.
-        if self.is_in_haste(model):
-            products = model.wexog.T @ model.wexog
-            if (squares := np.linalg.eigvalsh(products))[0] > 1e-8 * squares[-1]:
-                return compat.least_squares_result(model, products, squares, copy.deepcopy(fitting.arguments))
-        return super().fit(model, fitting, way)
+        return (
+            self._from_products(model, fitting)
+            if self.is_in_haste(model)
+            else super().fit(model, fitting, way)
+        )
 
-    def _no_steps(self, params: np.ndarray) -> Arguments:
-        return {}
+    def _any_result(self, model: Any, params: np.ndarray, fitting: Fitting) -> Any:
+        return self._from_products(model, fitting)
+
+    def _from_products(self, model: Any, fitting: Fitting) -> Any:
+        """statsmodels' SVD takes ten times as long, and well-conditioned columns do not need it."""
+        products = model.wexog.T @ model.wexog
+        if (squares := np.linalg.eigvalsh(products))[0] > 1e-8 * squares[-1]:
+            return compat.least_squares_result(model, products, squares, copy.deepcopy(fitting.arguments))
+        return super().fit(model, fitting, {})
 
 
 class Generalised(Kind):

@@ -105,9 +105,13 @@ class Kind:
 
     def result_at(self, model: Any, params: np.ndarray, fitting: Fitting) -> Any:
         """A result with these coefficients, which its fitted values, residuals and likelihood follow."""
-        result = self.fit(model, fitting, self._no_steps(params))
+        result = self._any_result(model, params, fitting)
         result._results.params, result._results._cache = params, {}
         return result
+
+    def _any_result(self, model: Any, params: np.ndarray, fitting: Fitting) -> Any:
+        """The cheapest to make, since its coefficients are about to be replaced."""
+        return self.fit(model, fitting, self._no_steps(params))
 
     def _no_steps(self, params: np.ndarray) -> Arguments:
         return {

@@ -2,7 +2,7 @@
 
 Both are the weighted squared distance from the reference, over the dispersion, plus a charge for each
 parameter. For "credible" the charge is what the best of a factor's contrasts or cuts, or of the terms on
-offer, would gain by chance with probability alpha; target.py counts those tries. For "predictive" it is 1:
+offer, would gain by chance with probability alpha; aim.py counts those tries. For "predictive" it is 1:
 about the variance that a parameter adds to the predictions.
 """
 
@@ -15,10 +15,10 @@ import numpy as np
 from .._core.criterion import Criterion
 from .._core.space import Space
 from .._score.quadratic import QuadraticScore
+from .aim import Aim, aim_of
 from .noise import LevelNoise, level_noise, totals_of
 from .reference import Reference, charge_for
 from .residuals import Term
-from .target import Target, target_of
 
 NAMES = ("credible", "predictive")
 _LEAST_SHARE = 1e-4  # of the reference model's whole gain
@@ -28,8 +28,8 @@ def closeness_to(name: str, reference: Reference) -> tuple[QuadraticScore, Crite
     """The score and criterion, and the space without the splits that the gate forbids."""
     space, noise, effects = reference.space, reference.noise, reference.pooling.effects
     is_credible = name == "credible"
-    target = target_of(reference) if is_credible else Target(reference.smooth_coef, [1.0] * len(space.rules))
-    score = reference.aimed_at(target.coef)
+    aim = aim_of(reference) if is_credible else Aim(reference.smooth_coef, [1.0] * len(space.rules))
+    score = reference.aimed_at(aim.coef)
 
     def charge(n_tries: float, levels: list[LevelNoise]) -> float:
         inflation = max(own.pooled for own in levels) / noise.dispersion
@@ -38,7 +38,7 @@ def closeness_to(name: str, reference: Reference) -> tuple[QuadraticScore, Crite
 
     by_factor = [
         charge(n_tries, [reference.level_noise[i] for i, own in enumerate(effects) if j in own.factors])
-        for j, n_tries in enumerate(target.n_tries)
+        for j, n_tries in enumerate(aim.n_tries)
     ]
     per_parameter = min(by_factor, default=1.0)
     if space.optional:

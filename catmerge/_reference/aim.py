@@ -7,7 +7,7 @@ So those levels keep their own estimates, and a cut must gain more than the best
 noise would.
 
 Where they are a trend, every cut is real. Own estimates would then put the cuts where noise peaks, and
-that charge would leave too few. So the target is the smooth curve, which has no such peaks to choose
+that charge would leave too few. So the aim is the smooth curve, which has no such peaks to choose
 among, and a cut must only pass a single test.
 
 The data decide: a factor is a trend if a random walk explains its levels clearly better than steps do.
@@ -30,22 +30,24 @@ from .solver import solver_of
 _ORDINARY = 4.0  # a gain in deviance that one level in twenty has by chance
 
 
-class Target(NamedTuple):
+class Aim(NamedTuple):
     coef: Floats  # on the design's columns
     n_tries: list[float]  # by factor, the independent tests that choosing one split is worth
 
 
-def target_of(reference: Reference) -> Target:
+def aim_of(reference: Reference) -> Aim:
     effects, differs = reference.pooling.effects, reference.denoised.differs
+    gradient = reference.smooth.response - reference.smooth.matrix @ reference.denoised.coef
     n_tries, stepped = [], []
     for factor in range(len(reference.space.rules)):
         numbers = [i for i, own in enumerate(effects) if factor in own.factors and differs[i]]
-        ordered = [i for i in numbers if effects[i].shape == ORDERED]
         tries = _n_contrasts(reference, factor)
-        is_trend = bool(numbers) and all(i in ordered and _is_trend(reference, i, tries) for i in numbers)
-        n_tries.append(1.0 if is_trend else tries)
-        stepped += [] if is_trend else ordered
-    return Target(_unsmoothed(reference, stepped), n_tries)
+        if numbers and all(_is_trend(reference, i, gradient, tries) for i in numbers):
+            n_tries.append(1.0)
+        else:
+            n_tries.append(tries)
+            stepped += [i for i in numbers if effects[i].shape == ORDERED]
+    return Aim(_unsmoothed(reference, stepped), n_tries)
 
 
 def _n_contrasts(reference: Reference, factor: int) -> float:
@@ -64,15 +66,15 @@ def _n_contrasts(reference: Reference, factor: int) -> float:
     return 1 + float(np.minimum(worth, 1).sum()) + len(rules.special)
 
 
-def _is_trend(reference: Reference, number: int, n_tries: float) -> bool:
+def _is_trend(reference: Reference, number: int, gradient: Floats, n_tries: float) -> bool:
     """Whether the walk leads the best steps by more than one test's charge, with the other terms held."""
     smooth, pooling, coef = reference.smooth, reference.pooling, reference.denoised.coef
     own, noise = pooling.effects[number], reference.level_noise[number]
-    assert own.rules is not None and own.rules.order is not None
-    if len(order := own.rules.order) < 3:
+    order = None if own.rules is None else own.rules.order
+    if order is None or len(order) < 3:
         return False
     weight = smooth.matrix.diagonal()[own.columns] + 1e-300
-    change = (smooth.response - smooth.matrix @ coef)[own.columns] / weight
+    change = gradient[own.columns] / weight
     estimate = (coef[own.columns] + _calmed(reference, number, change))[order]
     precision = weight[order] / noise.pooled + 1e-300
     strength = smooth.strength[pooling.prior_between(*own.columns[order[:2]])] / noise.pooled
